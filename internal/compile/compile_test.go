@@ -147,3 +147,14 @@ func TestASectionEndsWhereSamplesMeet(t *testing.T) {
 		t.Errorf("got the sections %+v", p.Sections)
 	}
 }
+
+func TestAWriteThatACheckNeedsLeavesTheOthersInPlace(t *testing.T) {
+	var s sketch
+	table, count := s.floats(99), s.input(ir.Int32, 3)
+	s.returns(s.op(ir.Neg, table), table)
+	next := s.op(ir.Neg, count)
+	s.returns(s.Add(&ir.Prim{Op: ir.Check, Len: 10}, next, next), count)
+	if out := s.compile(0).Outputs; !out[0].InPlace || out[1].InPlace {
+		t.Errorf("got %+v, want only the first in place", out)
+	}
+}

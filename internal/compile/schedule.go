@@ -31,13 +31,14 @@ func (p *Plan) schedule(spec *ir.Spec, target *Target) {
 		note(readers, step.In, Input, i)
 		note(writers, step.Out, Output, i)
 	}
+	early := s.leadingTo(lastFallible)
 	for out, o := range spec.Outputs {
 		if o.Replaces == nil {
 			continue
 		}
 		in := o.Replaces.Axis
 		p.Outputs[out].InPlace = spec.Inputs[in].Equal(p.Outputs[out].Layout) && !slices.ContainsFunc(writers[out], func(w int) bool {
-			return target.Interrupts && p.Steps[w].isLongForItsSize() ||
+			return early[w] || target.Interrupts && p.Steps[w].isLongForItsSize() ||
 				!p.Steps[w].canOverwrite(Slot{Kind: Input, Index: in}, Slot{Kind: Output, Index: out})
 		})
 		if !p.Outputs[out].InPlace {
@@ -167,6 +168,15 @@ func (s *scheduler) follow(step, after, output int) {
 	if output >= 0 {
 		s.byWrite[output] = append(s.byWrite[output], e)
 	}
+}
+
+// leadingTo reports, for each step, whether last must follow it. All edges must still point forward.
+func (s *scheduler) leadingTo(last int) []bool {
+	leads := make([]bool, len(s.edges))
+	for i := last; i >= 0; i-- {
+		leads[i] = i == last || slices.ContainsFunc(s.edges[i], func(e *edge) bool { return leads[e.to] })
+	}
+	return leads
 }
 
 func (s *scheduler) remove(edges []*edge) {
