@@ -204,7 +204,9 @@ func (g *Generator) next(p *tensor.Pass, in decoding) *tensor.Tensor {
 	if n := in.IDs.Dim(1); n > 1 {
 		// Causal attention hides the padding from the real tokens, and later ones overwrite it.
 		for _, layer := range in.Cache {
-			p.Set(layer.Length, p.Get(layer.Length).Add(in.Count.Reshape().Sub(n)))
+			if !layer.Follows {
+				p.Set(layer.Length, p.Get(layer.Length).Add(in.Count.Reshape().Sub(n)))
+			}
 		}
 		hidden = hidden.IndexSelect(1, in.Count.Sub(1))
 	}

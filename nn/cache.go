@@ -18,6 +18,8 @@ type KV struct {
 	Keys, Values *tensor.Var // (batch, heads, capacity, width)
 	Padding      *tensor.Var // (batch, capacity): true at keys to ignore
 	Length       *tensor.Var // how many places are in use
+	// Follows says that Padding and Length are those of an earlier layer, which has updated them by the time this one runs.
+	Follows bool
 }
 
 const minCapacity = 64
@@ -28,10 +30,11 @@ func NewCache(layers, batch, heads, width int, dtype tensor.DType, device tensor
 		return tensor.NewState(tensor.Zeros(d, shape...).To(device))
 	}
 	c := make(Cache, atLeast(1, "the number of layers", layers))
+	padding, length := zeros(tensor.Bool, batch, minCapacity), zeros(tensor.Int32)
 	for i := range c {
 		c[i] = KV{
 			Keys: zeros(dtype, batch, heads, minCapacity, width), Values: zeros(dtype, batch, heads, minCapacity, width),
-			Padding: zeros(tensor.Bool, batch, minCapacity), Length: zeros(tensor.Int32),
+			Padding: padding, Length: length, Follows: i > 0,
 		}
 	}
 	return c
@@ -93,7 +96,11 @@ func (c Cache) Positions(p *tensor.Pass, x *tensor.Tensor, axis int) *tensor.Ten
 	if c == nil {
 		return positions
 	}
-	return positions.Add(p.Get(c[0].Length))
+	start := p.Get(c[0].Length)
+	if c[0].Follows {
+		start = start.Sub(x.Dim(axis))
+	}
+	return positions.Add(start)
 }
 
 // extend writes k and v into c's only layer. It returns all the keys and values, and which of them each new place may see.
@@ -110,15 +117,16 @@ func (c Cache) extend(p *tensor.Pass, k, v, padding *tensor.Tensor, causal bool)
 		return all
 	}
 	keys, values = write(kv.Keys, 2, k, places.Unsqueeze(1)), write(kv.Values, 2, v, places.Unsqueeze(1))
-	if padding != nil {
-		write(kv.Padding, 1, padding, places)
+	if !kv.Follows {
+		if padding != nil {
+			write(kv.Padding, 1, padding, places)
+		}
+		p.Set(kv.Length, p.Get(kv.Length).Add(k.Dim(2)))
 	}
-	length := p.Get(kv.Length).Add(k.Dim(2))
-	p.Set(kv.Length, length)
 
 	padding = p.Get(kv.Padding).Unsqueeze(1).Unsqueeze(1)
 	held := padding.Positions(3).Cast(tensor.Int32)
-	if visible = held.Lt(length); causal {
+	if visible = held.Lt(p.Get(kv.Length)); causal {
 		visible = held.Le(places.Unsqueeze(1))
 	}
 	return keys, values, visible.And(padding.Not())
