@@ -40,12 +40,10 @@ func (f *Func) Indexed(p Ptr, m Mem, last, step int) Ptr {
 	if m.DType != ir.Int32 && m.DType != ir.Int64 {
 		misuse("an index of %v", m.DType)
 	}
-	to := f.word(instr{op: opCount, imm: int64(last)})
-	f.code = append(f.code, instr{
-		op: opIndex, dst: to, arg: [4]id{0: to, 1: p.id, base: m.Ptr.id},
-		size: uint8(m.DType.Size()), offset: int64(m.Offset), imm: int64(step),
-	})
-	return Ptr{to}
+	return Ptr{f.word(instr{
+		op: opIndex, arg: [4]id{0: p.id, base: m.Ptr.id},
+		size: uint8(m.DType.Size()), offset: int64(m.Offset), imm: int64(last), step: int64(step),
+	})}
 }
 
 // Prefetch hints that the memory at p plus offset bytes will soon be read. It never faults.

@@ -87,7 +87,7 @@ const (
 	opCount   // or imm itself,
 	opTable   // or the address of Func.tables[imm]
 	opAdvance // a += imm
-	opIndex   // a = b + imm*clamp(the integer in memory, 0, a)
+	opIndex   // a + step*clamp(the integer in memory, 0, imm)
 
 	opLoop
 	opRepeat // decrements the counter a, and goes back to its opLoop unless that leaves zero

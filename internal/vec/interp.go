@@ -142,7 +142,7 @@ func interpret[F float, S signed, U unsigned](code []instr, regs []register, arg
 			if in.size == 8 {
 				index = *at[int64](address)
 			}
-			d[0] = b[0] + uint64(in.imm*min(max(index, 0), int64(a[0])))
+			d[0] = a[0] + uint64(in.step*min(max(index, 0), in.imm))
 		case opIfAny:
 			if *a == (register{}) {
 				pc = int(in.imm)

@@ -6,7 +6,7 @@ const (
 	armArgs    reg = 0
 	armFrame   reg = 1
 	armScratch reg = 16
-	armSpare   reg = 17 // for a spilled word, while armScratch holds its address or an immediate
+	armSpare   reg = 17 // for a spilled word or an immediate, while armScratch is in use
 
 	armWords    regSet = 1<<27 - 1<<19 | 1<<16 - 1<<2 // X2 to X15, and X19 to X26
 	neonScratch reg    = 31
@@ -164,11 +164,12 @@ func (e *neon) op(s *step) {
 		e.update(s.at[0], func(r reg) { e.add(r, r, s.imm) })
 	case opIndex:
 		e.access([2]uint32{armLdrsw, armStrX | armLoad}[s.size/8], armScratch, s.at[base].reg, s.offset, int(s.size))
-		e.ins(armCmp, 0, armScratch, d)
-		e.ins(armCselLt, armScratch, armScratch, d)
+		e.immediate(armSpare, s.imm)
+		e.ins(armCmp, 0, armScratch, armSpare)
+		e.ins(armCselLt, armScratch, armScratch, armSpare)
 		e.ins(armBicSign, armScratch, armScratch, armScratch)
-		e.immediate(d, s.imm)
-		e.ins(armMadd|uint32(b)<<10, d, d, armScratch)
+		e.immediate(armSpare, s.step)
+		e.ins(armMadd|uint32(a)<<10, d, armSpare, armScratch)
 	default:
 		e.ins(form|wide, d, a, b)
 	}

@@ -89,6 +89,11 @@ func TestDisassemblyIsClean(t *testing.T) {
 		for seed := range uint64(20) {
 			funcs = append(funcs, generate(m, seed).f)
 		}
+		for live, step := range indexSteps {
+			for _, last := range indexLasts {
+				funcs = append(funcs, indexFunc(m, m.int(), last, step, live))
+			}
+		}
 		listing := disassemble(t, funcs...)
 		if fault := regexp.MustCompile(`.*(` + faults[m.Target] + `).*`).FindString(listing); fault != "" {
 			t.Errorf("found %q", fault)

@@ -18,8 +18,9 @@ const (
 type x86 struct {
 	assembly
 	evex    bool
-	bytes   int  // in a vector
-	streams bool // some store is streaming
+	bytes   int      // in a vector
+	streams bool     // some store is streaming
+	strays  []func() // each writes code that is seldom run, after the rest
 }
 
 func newX86(f *Func) encoder {
@@ -362,18 +363,45 @@ func (e *x86) advance(m rm, x int64) {
 	}
 }
 
+// index leaves the clamping to code out of line, since a branch that is not taken costs less.
 func (e *x86) index(s *step) {
-	const movsxd, mov, add, cmp, test = 0x63, 0x8b, 0x03, 0x3b, 0x85
-	const cmovg, cmovs, imul = m0F | 0x4f, m0F | 0x48, m0F | 0xaf
+	const movsxd, mov, lea, cmp, and, imul, ja = 0x63, 0x8b, 0x8d, 0x3b, 0x23, m0F | 0xaf, 0x87
 	e.scalar([2]form{movsxd, mov}[s.size/8], rax, e.address(s.at[base].reg, s.offset, int(s.size)))
-	e.scalar(cmp, rax, direct86(s.d))
-	e.scalar(cmovg, rax, direct86(s.d))
-	e.immediate(s.d, 0)
-	e.scalar(test, rax, direct86(rax))
-	e.scalar(cmovs, rax, direct86(s.d))
-	e.immediate(s.d, s.imm)
-	e.scalar(imul, s.d, direct86(rax))
-	e.scalar(add, s.d, direct86(s.at[1].reg))
+	last := s.imm
+	e.withImmediate(cmp, 0x81, 7, last)
+	back := e.jump(ja)
+	e.strays = append(e.strays, func() {
+		e.endIf(back)
+		e.scalar(form(0xc1).imm(63), 7, direct86(rax)) // sar
+		e.scalar(0xf7, 2, direct86(rax))               // not
+		e.withImmediate(and, 0x81, 4, last)
+		e.text = append(e.text, 0xe9) // jmp
+		e.int32(int32(back - len(e.text) - 4))
+	})
+	scale := s.step
+	if scale != 1 && scale != 2 && scale != 4 && scale != 8 {
+		e.withImmediate(imul, 0x69, rax, scale)
+		scale = 1
+	}
+	// The address is p + rax*scale, with a displacement of 0, which every p allows.
+	p := s.at[0].reg
+	e.text = append(e.text, 0x48|bitIf(s.d >= 8, 2)|bitIf(p >= 8, 0), lea, 0x44|byte(s.d&7)<<3, byte(log2(scale))<<6|byte(p&7), 0)
+}
+
+// withImmediate combines rax with x: in the short form, whose reg field is digit, or else from the pool.
+func (e *x86) withImmediate(long, short form, digit reg, x int64) {
+	if x != int64(int32(x)) {
+		e.scalar(long, rax, rm{storage: inPool, disp: int32(e.data(binary.LittleEndian.AppendUint64(nil, uint64(x))))})
+		return
+	}
+	e.scalar(short, digit, direct86(rax))
+	e.int32(int32(x))
+}
+
+// jump appends a conditional jump to where endIf is called.
+func (e *x86) jump(condition byte) (label int) {
+	e.text = append(e.text, 0x0f, condition, 0, 0, 0, 0)
+	return len(e.text)
 }
 
 // nops holds the recommended no-op of each length.
@@ -405,8 +433,7 @@ func (e *x86) ifAny(mask reg) int {
 	} else {
 		e.full(vptest, mask, 0, direct86(mask))
 	}
-	e.text = append(e.text, 0x0f, 0x84, 0, 0, 0, 0) // jz
-	return len(e.text)
+	return e.jump(0x84) // jz
 }
 
 func (e *x86) endIf(label int) {
@@ -418,5 +445,8 @@ func (e *x86) finish() []byte {
 		e.text = append(e.text, 0x0f, 0xae, 0xf8) // sfence, or other cores might see later stores first
 	}
 	e.text = append(e.text, 0xc5, 0xf8, 0x77, 0xc3) // vzeroupper; ret
+	for _, write := range e.strays {
+		write()
+	}
 	return e.link(func(ref []byte, distance int) { binary.LittleEndian.PutUint32(ref, uint32(distance)) })
 }
