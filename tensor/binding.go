@@ -19,6 +19,7 @@ type binding struct {
 	keyInput int       // the first of two, or -1
 	captured []*Tensor // the last inputs
 	results  []Device  // where each result is wanted
+	forms    []boundForm
 }
 
 // An argVar is what a trace assumed of a Var in its input.
@@ -97,15 +98,19 @@ func (b *binding) compile(tr *trace, outputs []*Tensor, exact bool) {
 		fail("Exact is only for the CPU, and the function runs on %v", d)
 	}
 	spec := &ir.Spec{Step: true, Exact: exact, Outputs: make([]ir.OutputSpec, len(outputs))}
+	spec.Steady = append(make([]bool, len(operands)), slices.Repeat([]bool{true}, len(b.captured))...)
 	for _, v := range b.vars {
 		if v.output >= 0 {
 			spec.Outputs[v.output].RowMajor = true
 			if v.input >= 0 && v.device == d {
 				spec.Outputs[v.output].Replaces = b.graph.Inputs[v.input]
 			}
+		} else if v.input >= 0 {
+			spec.Steady[v.input] = true
 		}
 	}
 	b.program = newProgram(b.graph, d, append(operands, b.captured...), spec)
+	b.bindForms()
 }
 
 // forDevice returns a concrete tensor in the form that a program on d takes it in.
@@ -216,8 +221,9 @@ func (b *binding) run(ctx context.Context, e *execution, args *leaves, stream *S
 	defer func() { b.end(e, args, succeeded) }()
 
 	n := len(b.operands)
-	e.refs = slices.Grow(e.refs, n+len(b.outputs))[:n+len(b.outputs)]
-	in, out := e.refs[:n], e.refs[n:]
+	inputs := n + len(b.forms)
+	e.refs = slices.Grow(e.refs, inputs+len(b.outputs))[:inputs+len(b.outputs)]
+	in, out := e.refs[:inputs], e.refs[inputs:]
 	for i, t := range args.tensors {
 		in[i] = forDevice(t, b.device).ref
 	}
@@ -244,7 +250,11 @@ func (b *binding) run(ctx context.Context, e *execution, args *leaves, stream *S
 			out[bound.output] = e.next[i].tensor.ref
 		}
 	}
-	if err := b.Run(ctx, in, out); err != nil {
+	err := b.prepare(ctx, e, in)
+	if err == nil {
+		err = b.Run(ctx, in, out)
+	}
+	if err != nil {
 		if err == ctx.Err() { //nolint:errorlint // only the context's own error is passed on bare
 			return err
 		}

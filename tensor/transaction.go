@@ -111,6 +111,7 @@ func (tx *transaction) release() {
 func (v *Var) publish(next *version, by *transaction) {
 	old := v.current
 	if next == old {
+		old.forms.drop()
 		return
 	}
 	// Runs that opened during an overwrite waited for it, and come after it.
@@ -122,6 +123,7 @@ func (v *Var) publish(next *version, by *transaction) {
 	v.current, v.spare = next, nil
 	if !old.shared && old.pins == 0 && !next.shared {
 		v.spare = old
+		old.forms.drop()
 	}
 }
 

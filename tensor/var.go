@@ -28,6 +28,7 @@ type version struct {
 	tensor *Tensor // row-major, with no history
 	pins   int     // compiled runs that are reading it
 	shared bool    // it has been outside as a Tensor, and so must never change
+	forms  formSet // only a run that pins the version uses them
 }
 
 // NewVar returns a parameter: a Var that gets gradients if it holds floats and is not frozen.

@@ -47,6 +47,8 @@ type Spec struct {
 	Inputs []*Layout
 	// OnHost marks the inputs that are one element in host memory, whatever the device. It may be nil.
 	OnHost []bool
+	// Steady marks the inputs that usually keep their value from run to run, and so may be asked for in other Forms. It may be nil.
+	Steady []bool
 	// Outputs is nil, or has an entry for each output.
 	Outputs []OutputSpec
 	// Step marks a whole compiled step, which is worth more preparation than one eager op.
@@ -70,6 +72,19 @@ type Program interface {
 	// Run fills out, which the caller allocates, and keeps neither slice.
 	// If it fails, every input is as it was.
 	Run(ctx context.Context, in, out []Ref) error
+}
+
+// A Preparer is a Program that reads some steady inputs in other forms. Its Run takes those, in order, after the inputs.
+type Preparer interface {
+	Forms() []Form
+}
+
+// A Form is memory that is computed from one input alone, such as a weight in the order that a kernel reads it in.
+type Form struct {
+	Input int
+	Key   string // forms of one value that have the same key have the same contents
+	Bytes int
+	Fill  func(ctx context.Context, form, input Ref) error
 }
 
 // An Output describes one result of a Program.
