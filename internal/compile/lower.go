@@ -17,6 +17,7 @@ type lowering struct {
 	copies  map[*ir.Node][]View
 	outputs []View
 	stored  []bool
+	forms   []*ir.Node
 	results map[*ir.Node][]*ir.Node
 }
 
@@ -54,7 +55,7 @@ func lower(f *fusion, spec *ir.Spec) *Plan {
 		}
 	}
 
-	plan := &Plan{Graph: f.Graph}
+	plan := &Plan{Graph: f.Graph, Forms: l.forms}
 	for i, x := range f.Outputs {
 		if in := base(x); spec.Views && in.Op == ir.Input && (spec.OnHost == nil || !spec.OnHost[in.Axis]) && l.view(x).Slot.Kind == Input {
 			v := l.view(x)
@@ -158,6 +159,10 @@ func (l *lowering) lowerOp(n *ir.Node) {
 		}
 		s.Out = l.placeResults(n, slices.Repeat([]Demand{rowMajor}, len(n.Func.Results)))
 	case ir.Call:
+		if isPrepared(n.Func) {
+			l.lowerPrepared(n)
+			return
+		}
 		var demands []Demand
 		s.In, demands = l.operands(n)
 		s.Out = l.placeResults(n, append(demands, make([]Demand, len(n.Func.Results)-len(demands))...))

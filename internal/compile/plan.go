@@ -13,6 +13,8 @@ import (
 type Target struct {
 	// Keeps reports whether there is a tuned kernel for a Call. Other Calls are inlined.
 	Keeps func(*ir.Func) bool
+	// Variant may return another body for a Call that has an Attr, given its simplified operands.
+	Variant func(f *ir.Func, in []*ir.Node) *ir.Graph
 	// Dot reports whether there is a kernel for a Dot of this dtype. Other Dots become Mul and ReduceSum.
 	Dot func(ir.DType) bool
 	// Epilogue reports whether element-wise work of the given number of ops can join a Dot's step.
@@ -47,7 +49,8 @@ type Plan struct {
 	Steps    []*Step
 	Sections []Section
 	Outputs  []ir.Output
-	Arena    int // the bytes that the temporaries take
+	Forms    []*ir.Node // the Prepared Calls
+	Arena    int        // the bytes that the temporaries take
 	// Commit is the first step that may overwrite an input. No step from it on can fail.
 	Commit int
 }
@@ -69,6 +72,8 @@ type Slot struct {
 	Index  int // of an input or output
 	Offset int // of a temporary in the arena, or in a task's own memory, in bytes
 	Bytes  int
+	// Form, unless 0, says that the slot is not the input itself but one of the plan's Forms of it, counting from 1.
+	Form int
 }
 
 // A View is a tensor in a Slot.

@@ -51,13 +51,17 @@ func (s *simplifier) inline(g *ir.Graph, args []*ir.Node) []*ir.Node {
 		if s.source = outer; n.Source != nil {
 			s.source = n.Source
 		}
+		var body *ir.Graph
+		if n.Op == ir.Call {
+			body = s.bodyOf(n.Func, mapped(n.In))
+		}
 		switch {
 		case n.Op == ir.Input && n.Type.Size() > 0:
 			values[n.ID] = args[n.Axis]
 		case n.Op == ir.Check && len(n.In) == 1:
 			s.share(&n.Prim, n.Type, mapped(n.In))
-		case n.Op == ir.Call && (s.target.Keeps == nil || !s.target.Keeps(n.Func)):
-			inlined[n] = s.inline(n.Func.Body, mapped(n.In))
+		case body != nil:
+			inlined[n] = s.inline(body, mapped(n.In))
 		case n.Op == ir.Result && inlined[n.In[0]] != nil:
 			values[n.ID] = inlined[n.In[0]][n.Axis]
 		default:

@@ -11,7 +11,6 @@ func (b *builder) addDot(s *compile.Step, p *dotPlan) error {
 	l, lanes := s.Loop, b.isa.Bytes/laneWidth(s)
 	b.describe("matrix tiles of %dx%d", p.rows, p.width)
 	block, order, panels := p.blocks(s, lanes)
-	streamed, next := p.streamed(s, panels)
 	width := roundUp(p.width, lanes)
 	room := panelRoom{slots: panels, bytes: ir.Size(ir.Permute(block, p.inner)) * width * l.Code[p.instr].DType.Size()}
 	cost := nsPerMulAdd * float64(ir.Size(l.Dims)/l.Dims[p.vector]) * float64(ceilDiv(l.Dims[p.vector], lanes))
@@ -19,7 +18,14 @@ func (b *builder) addDot(s *compile.Step, p *dotPlan) error {
 		ph := phase{tasks: g.tasks, cost: cost}
 		var packs, variants []kernel
 		var place panelPlace
-		if p.pack {
+		shares := g.sharing(p.b)
+		if p.flipped {
+			shares = 1
+		}
+		streamed, next := p.streamed(s, block, panels, shares)
+		if p.prepared > 0 && s.In[p.b].Slot.Form == 0 {
+			s = b.prepare(s, p, g)
+		} else if p.pack {
 			if place = (panelPlace{panelRoom: room}); p.kept {
 				place = b.section.keep(s.In[p.b], room)
 			} else {
@@ -37,10 +43,6 @@ func (b *builder) addDot(s *compile.Step, p *dotPlan) error {
 		for _, k := range packs {
 			ph.scratch = max(ph.scratch, k.scratch)
 		}
-		shares := 1
-		if !p.flipped {
-			shares = g.tasks / ceilDiv(l.Dims[p.vector], p.width)
-		}
 		ph.run = func(w *worker, task int) {
 			variant := g.locate(w, task)
 			// The tasks of one panel each fetch their share of the next.
@@ -55,19 +57,22 @@ func (b *builder) addDot(s *compile.Step, p *dotPlan) error {
 	})
 }
 
-// packing returns s as it reads a dense copy of each panel, and the kernel that makes the copy for each shape of block.
-func (b *builder) packing(s *compile.Step, p *dotPlan, shapes [][]int, width int) (*compile.Step, []kernel, error) {
-	src, dtype := s.In[p.b], s.Loop.Code[p.instr].DType
-	dims := append(slices.Clone(p.inner), p.vector)
-	strides, stride := make([]int, len(s.Loop.Dims)), 1
-	for _, d := range slices.Backward(dims) {
-		if strides[d], stride = stride, stride*shapes[0][d]; d == p.vector {
-			stride = width
-		}
+// onPanel returns s with a dense panel for its b, of the given width and as deep as a block of the given shape.
+func (p *dotPlan) onPanel(s *compile.Step, shape []int, width int) *compile.Step {
+	strides, stride := ir.WithLen(make([]int, len(shape)), p.vector, 1), width
+	for _, d := range slices.Backward(p.inner) {
+		strides[d], stride = stride, stride*shape[d]
 	}
 	packed := *s
 	packed.In = slices.Clone(s.In)
-	packed.In[p.b].Layout = ir.NewLayout(ir.Type{DType: dtype, Shape: s.Loop.Dims}, slices.Clone(strides))
+	packed.In[p.b].Layout = ir.NewLayout(ir.Type{DType: s.Loop.Code[p.instr].DType, Shape: s.Loop.Dims}, strides)
+	return &packed
+}
+
+// packing returns s as it reads a dense copy of each panel, and the kernel that makes the copy for each shape of block.
+func (b *builder) packing(s *compile.Step, p *dotPlan, shapes [][]int, width int) (*compile.Step, []kernel, error) {
+	src, packed := s.In[p.b], p.onPanel(s, shapes[0], width)
+	dims, dtype, strides := append(slices.Clone(p.inner), p.vector), packed.In[p.b].DType, packed.In[p.b].Strides
 
 	var packs []kernel
 	for _, shape := range shapes {
@@ -82,7 +87,7 @@ func (b *builder) packing(s *compile.Step, p *dotPlan, shapes [][]int, width int
 		}
 		packs = append(packs, k)
 	}
-	return &packed, packs, nil
+	return packed, packs, nil
 }
 
 // whole returns the kernel that does all of a Loop in one call.

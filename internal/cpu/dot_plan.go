@@ -25,6 +25,8 @@ type dotPlan struct {
 	rows, width int // of a tile
 	pack        bool
 	kept        bool // the panels last for a whole section
+	// prepared, unless 0, is the width of the panels of a form that b is read from. They lie in the order of their use.
+	prepared int
 	// flipped says that the lanes lie along the other dim of the result, so each tile is transposed at the end.
 	flipped bool
 	// fetchAhead is the bytes that each step asks for, from the address in the argument after the scratch memory.
@@ -47,6 +49,12 @@ func (b *builder) planDot(s *compile.Step) *dotPlan {
 	lanes := isa.Bytes / laneWidth(s)
 	if !p.findRows(s) {
 		return nil
+	}
+	if inForm := s.In[p.b].Slot.Form > 0 && b.section == nil; inForm || b.canPrepare(s, p) {
+		p.prepared = b.panelWidth(l.Dims[p.vector], lanes)
+		p.follow(s.In[p.a])
+		p.chooseTile(s, lanes, isa.Regs)
+		return p
 	}
 	// Transposing a large b for a few rows of a takes longer than the product, unless a section does it only once.
 	p.kept = b.section != nil && b.section.isShared(s.In[p.b])
@@ -73,8 +81,13 @@ func (p *dotPlan) choosePacking(s *compile.Step) {
 		if p.pack && a.Touched() > b.Touched() {
 			leader = a
 		}
-		slices.SortStableFunc(p.inner, func(i, j int) int { return cmp.Compare(abs(leader.Strides[j]), abs(leader.Strides[i])) })
+		p.follow(leader)
 	}
+}
+
+// follow puts the contraction in the order of v's memory.
+func (p *dotPlan) follow(v compile.View) {
+	slices.SortStableFunc(p.inner, func(i, j int) int { return cmp.Compare(abs(v.Strides[j]), abs(v.Strides[i])) })
 }
 
 // findRows sets rowDims, and reports whether the operands have the roles of a matrix product's.
@@ -104,6 +117,9 @@ func (p *dotPlan) chooseTile(s *compile.Step, lanes, registers int) {
 	}
 	for _, row := range slices.Backward(p.rowDims) {
 		for vectors := 1; vectors <= min(6, all); vectors++ {
+			if p.prepared > 0 && vectors*lanes != p.prepared {
+				continue
+			}
 			rows := ceilDiv(dims[row], ceilDiv(dims[row], mostRows(vectors)))
 			cost := tilingCost(dims[row], rows, all, vectors) / float64(dims[row])
 			if abs(a.Strides[row]) > 1 && a.Strides[row]*a.DType.Size()%1024 == 0 && rows > 8 {
@@ -165,8 +181,15 @@ func (p *dotPlan) blocks(s *compile.Step, lanes int) (block, order []int, panels
 	outer := slices.DeleteFunc(ir.AllAxes(len(l.Dims)).List(), func(d int) bool { return d == p.vector || slices.Contains(p.rowDims, d) })
 	order, panels = slices.Concat(outer, p.rowDims, []int{p.vector}), ceilDiv(l.Dims[p.vector], p.width)
 	rows, panel := dotTaskWork/(depth*vectors), depth*vectors*lanes*size
+	rowBytes := min(depth*size, s.In[p.a].Touched()/uses+1)
 	switch {
-	case panels*panel <= cacheBytes/2 && (2*s.In[p.b].Touched() < s.Bytes() || p.kept):
+	case p.prepared > 0 && (s.In[p.b].Touched() > cacheBytes/4 || len(p.batchDims(l)) > 0):
+		// The panels go by in the order of memory. If there are rows enough, each thread keeps to its own, and reads every panel.
+		all := slices.Concat(p.batchDims(l), []int{p.vector}, p.inner)
+		if order, panels = slices.Concat(all, p.rowDims), 1; uses >= minRowsPerPanel/3*Threads() {
+			order, rows = slices.Concat(p.rowDims, all), min(max(minRowsPerPanel/4, cacheBytes/2/rowBytes), ceilDiv(uses, Threads()))
+		}
+	case p.prepared > 0, panels*panel <= cacheBytes/2 && (2*s.In[p.b].Touched() < s.Bytes() || p.kept):
 	case 2*s.In[p.b].Touched() >= s.Bytes() || uses < 2*minRowsPerPanel:
 		outer = slices.DeleteFunc(outer, l.Reduced.Has)
 		order, panels = slices.Concat(outer, []int{p.vector}, p.inner, p.rowDims), 1
@@ -175,7 +198,6 @@ func (p *dotPlan) blocks(s *compile.Step, lanes int) (block, order []int, panels
 		}
 	default:
 		// Each panel is fetched again for each block of rows, and those stay in cache meanwhile.
-		rowBytes := min(depth*size, s.In[p.a].Touched()/uses+1)
 		rows, panels = min(max(2*minRowsPerPanel, cacheBytes/2/rowBytes), uses/2), 1
 		if s.In[p.b].Strides[p.vector] == 1 {
 			rows = min(rows, max(uses/Threads(), minRowsPerPanel/6)) // a plain copy is cheap
@@ -203,6 +225,10 @@ func (p *dotPlan) depth(s *compile.Step, panelStep int) int {
 	operands, depth := (a.Touched()+s.In[p.b].Touched())/l.Code[p.instr].DType.Size(), whole
 	switch {
 	case l.Ordered:
+	case p.prepared > 0:
+		if whole*panelStep > cacheBytes/2 {
+			depth = cacheBytes / 4 / panelStep
+		}
 	case whole > fitting || results <= 1<<15 && whole > 4*results/p.width+512:
 		depth = max(min(cacheBytes/8/panelStep, fitting*3/4, whole/4), fewer*results*whole/operands, 128)
 	case results <= 1<<14 && operands >= 4*Threads()*results && step > abs(a.Strides[p.row])*a.DType.Size() && whole >= 32*Threads():
@@ -217,8 +243,14 @@ const minRowsPerPanel = 192
 
 // streamed returns the input that is worth fetching ahead, and its bytes for each of the next tile or panel. It
 // sets fetchAhead. That input is read once, so each task would otherwise wait for memory and then compute.
-func (p *dotPlan) streamed(s *compile.Step, panels int) (input, bytes int) {
+func (p *dotPlan) streamed(s *compile.Step, block []int, panels, shares int) (input, bytes int) {
 	l := s.Loop
+	if p.prepared > 0 && panels == 1 {
+		depth := ir.Size(ir.Permute(block, p.inner))
+		bytes = depth * p.prepared * s.In[p.b].DType.Size()
+		p.fetchAhead = ceilDiv(bytes, shares*ceilDiv(ir.Size(ir.Permute(block, p.rowDims)), p.rows)*depth)
+		return p.b, bytes
+	}
 	input, dim, n, steps := p.b, p.vector, p.width, ceilDiv(p.uses(l), p.rows)*rowSize(l)
 	if p.flipped {
 		input, dim, n, steps = p.a, p.row, p.rows, rowSize(l)

@@ -46,9 +46,18 @@ func newGrid(dims, block, order []int) *grid {
 
 // add adds an operand whose elements have the given size and strides.
 func (g *grid) add(origin address, size int, strides []int) {
-	g.origin = append(g.origin, origin)
+	g.origin = append(g.origin, address{})
 	for i, axis := range g.axes {
-		g.axes[i].steps = append(axis.steps, size*strides[axis.dim]*g.shapes[0][axis.dim])
+		g.axes[i].steps = append(axis.steps, 0)
+	}
+	g.set(len(g.origin)-1, origin, size, strides)
+}
+
+// set replaces an operand.
+func (g *grid) set(operand int, origin address, size int, strides []int) {
+	g.origin[operand] = origin
+	for _, axis := range g.axes {
+		axis.steps[operand] = size * strides[axis.dim] * g.shapes[0][axis.dim]
 	}
 }
 
@@ -56,6 +65,18 @@ func (b *builder) addViews(g *grid, views ...compile.View) {
 	for _, v := range views {
 		g.add(b.address(v), v.DType.Size(), v.Strides)
 	}
+}
+
+// sharing returns how many tasks in a row have the same block of an operand.
+func (g *grid) sharing(operand int) int {
+	tasks := 1
+	for _, axis := range g.axes {
+		if axis.steps[operand] != 0 {
+			break
+		}
+		tasks *= axis.count
+	}
+	return tasks
 }
 
 // locate puts the address of each operand in the task's block in w.args, and returns its variant.

@@ -48,6 +48,10 @@ func (p guardedProgram) try(f *fences, workers []worker, in, out []ir.Ref) {
 			bases = append(bases, f.allocate(bytes))
 		}
 	}
+	for i, form := range p.forms {
+		bytes := ir.Dense(ir.Type{DType: ir.Uint8, Shape: []int{form.Bytes}}, nil)
+		bases = append(bases, f.copyOf(bytes, in[len(p.inputs)+i]))
+	}
 	for i := range p.phases {
 		w := &workers[i]
 		w.bases = bases

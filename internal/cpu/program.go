@@ -17,6 +17,7 @@ import (
 type program struct {
 	plan   *compile.Plan
 	phases []phase
+	forms  []ir.Form
 	commit int // the first phase that may overwrite an input
 	arena  int // bytes, with room for the kernels' own temporaries
 	// threaded says that there is enough work to be worth moving data between cores.
@@ -39,7 +40,7 @@ type phase struct {
 // An address is a place in one of a run's buffers.
 type address struct{ base, offset int }
 
-// The first bases of a run. The inputs follow, and then the outputs.
+// The first bases of a run. The inputs follow, then the outputs, and then the forms.
 const (
 	arenaBase = iota
 	localBase
@@ -61,7 +62,15 @@ func (d *device) Compile(g *ir.Graph, spec *ir.Spec) (ir.Program, error) {
 func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 	target := target
 	target.Threads, target.Cache = Threads(), cacheBytes
-	b := &builder{program: &program{plan: compile.Compile(g, spec, &target)}, isa: isa, fallback: vec.Portable}
+	b := &builder{program: new(program), spec: spec, isa: isa, fallback: vec.Portable}
+	if spec.Steady != nil && !spec.Exact {
+		b.filters, target.Variant = map[int]bool{}, b.variant
+	}
+	b.plan = compile.Compile(g, spec, &target)
+	for _, call := range b.plan.Forms {
+		input := call.In[0].Axis
+		b.addForm(input, spec.Inputs[input], call.Func.Body, string(call.Func.Attr.(compile.Prepared)))
+	}
 	if spec.Exact {
 		if b.fallback = vec.PortableExact; isa == vec.Portable {
 			b.isa = vec.PortableExact
@@ -117,6 +126,8 @@ var target = compile.Target{
 // A builder gives a plan's steps their kernels.
 type builder struct {
 	*program
+	spec     *ir.Spec
+	filters  map[int]bool // the inputs that are steady weights of convolutions
 	isa      *vec.Target
 	fallback *vec.Target // for a kernel that isa cannot encode
 	step     *compile.Step
@@ -182,7 +193,9 @@ func (b *builder) address(v compile.View) address {
 	case compile.Local:
 		a.base = localBase
 	case compile.Input:
-		a.base = inputBase + v.Slot.Index
+		if a.base = inputBase + v.Slot.Index; v.Slot.Form > 0 {
+			a.base = b.formBase(v.Slot.Form)
+		}
 	case compile.Output:
 		a.base = inputBase + len(b.plan.Graph.Inputs) + v.Slot.Index
 	}
@@ -205,11 +218,11 @@ var callers = sync.Pool{New: func() any { return new(worker) }}
 func (p *program) Run(ctx context.Context, in, out []ir.Ref) error {
 	w := callers.Get().(*worker)
 	w.bases = append(w.bases[:0], nil, nil, nil)
-	for _, r := range in {
-		w.bases = append(w.bases, r.Pointer())
-	}
-	for _, r := range out {
-		w.bases = append(w.bases, r.Pointer())
+	inputs := len(in) - len(p.forms)
+	for _, refs := range [...][]ir.Ref{in[:inputs], out, in[inputs:]} {
+		for _, r := range refs {
+			w.bases = append(w.bases, r.Pointer())
+		}
 	}
 	err := p.run(ctx, w)
 	// Pooled memory is reused once its Buffer is unreachable, so the Refs must outlive the kernels.

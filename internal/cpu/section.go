@@ -47,7 +47,7 @@ func (s *sectionBuilder) keep(v compile.View, room panelRoom) panelPlace {
 func (b *builder) addSection(section *compile.Section) error {
 	s := &sectionBuilder{
 		moving: map[movingBase]*compile.Slot{}, kept: map[keptPanels]panelPlace{},
-		firstBase: len(b.plan.Graph.Inputs) + len(b.plan.Outputs),
+		firstBase: len(b.plan.Graph.Inputs) + len(b.plan.Outputs) + len(b.plan.Forms),
 	}
 	outer, local := b.phases, section.Local
 	b.section = s
@@ -73,10 +73,10 @@ func (b *builder) addSection(section *compile.Section) error {
 	for _, inner := range variants[0] {
 		ph.cost += inner.cost * float64(ph.tasks)
 	}
-	moving, last := s.bases, ph.tasks-1
+	fixed, moving, last := inputBase+s.firstBase, s.bases, ph.tasks-1
 	ph.run = func(w *worker, task int) {
 		bases := w.bases
-		w.taskBases = append(w.taskBases[:0], bases...)
+		w.taskBases = append(w.taskBases[:0], bases[:fixed]...)
 		w.taskBases[localBase] = w.local.atLeast(local)
 		for _, base := range moving {
 			w.taskBases = append(w.taskBases, unsafe.Add(bases[base.base], base.offset+task*section.PerTask*base.stride))
