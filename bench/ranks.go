@@ -9,6 +9,7 @@ import (
 	"github.com/slope/slope/bench/workload"
 	"github.com/slope/slope/dist"
 	"github.com/slope/slope/nn"
+	"github.com/slope/slope/optim"
 	"github.com/slope/slope/tensor"
 )
 
@@ -17,7 +18,10 @@ import (
 func timeRanks(ctx context.Context, chosen []workload.Workload, steps int) error {
 	return dist.Run(func(world *dist.World) error {
 		for _, w := range chosen {
-			w.World = world
+			w.Parallel = func(model nn.Layer, opt *optim.Optimizer) (workload.Update, error) {
+				parallel, err := world.Parallel(model, opt)
+				return func(p *tensor.Pass, grads *tensor.Grads) { parallel.Step(p, grads, w.Input[0]) }, err
+			}
 			rng := nn.Seed(uint64(world.Rank()))
 			trainer, err := w.Trainer(rng, workload.Compiled, tensor.CPU)
 			if err != nil {

@@ -11,7 +11,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/slope/slope/dist"
 	"github.com/slope/slope/nn"
 	"github.com/slope/slope/optim"
 	"github.com/slope/slope/tensor"
@@ -28,8 +27,12 @@ type Workload struct {
 	Depth  int  // blocks, in all for gpt and at each width for resnet
 	Mixed  bool // computes in bfloat16
 
-	World *dist.World `json:"-"` // if not nil, the step is data-parallel
+	// Parallel, if not nil, returns a data-parallel update to use in place of opt's.
+	Parallel func(model nn.Layer, opt *optim.Optimizer) (Update, error) `json:"-"`
 }
+
+// An Update changes a model's weights by their gradients.
+type Update func(*tensor.Pass, *tensor.Grads)
 
 //go:embed sizes.json
 var sizes []byte
@@ -121,13 +124,11 @@ func (w Workload) Trainer(rng *rand.Rand, mode Mode, device tensor.Device) (*Tra
 		return nil, err
 	}
 	opt := optim.NewAdamW(params, 1e-3)
-	update := opt.Step
-	if w.World != nil {
-		parallel, err := w.World.Parallel(model, opt)
-		if err != nil {
+	update := Update(opt.Step)
+	if w.Parallel != nil {
+		if update, err = w.Parallel(model, opt); err != nil {
 			return nil, err
 		}
-		update = func(p *tensor.Pass, grads *tensor.Grads) { parallel.Step(p, grads, w.Input[0]) }
 	}
 	step := func(p *tensor.Pass, b Batch) *tensor.Tensor {
 		loss := w.loss(p, model, b)
