@@ -20,6 +20,9 @@ type origin struct {
 	leaf   bool // gradients are reported here
 	from   *Var // the Var that a leaf was read from
 
+	under *derivation // the oldest one under way that it depends on
+	stamp uint64      // see [Tensor.stamp]
+
 	room [3]*Tensor // for in and out, which saves most ops an allocation
 }
 
@@ -57,7 +60,7 @@ func dispatch(p *ir.Prim, tr *trace, in, out []*Tensor) {
 		if t == nil {
 			fail("operand %d is a nil tensor", i)
 		}
-		if t.trace != nil && (tr == nil || t.trace.serial > tr.serial) {
+		if t.given().trace != nil && (tr == nil || t.trace.serial > tr.serial) {
 			tr = t.trace
 		}
 		since = oldest(since, t.since)
@@ -78,6 +81,8 @@ func dispatch(p *ir.Prim, tr *trace, in, out []*Tensor) {
 	}
 	if tr != nil || since != 0 {
 		record(p, tr, operandsOf(p, in), out, since)
+	} else if inCachedTrace.isOpen() {
+		passStamp(operandsOf(p, in), out)
 	}
 }
 
@@ -104,7 +109,7 @@ func oldest(a, b uint64) uint64 {
 
 // record gives the new tensors in out their origin, if they are traced or come to be tracked.
 func record(p *ir.Prim, tr *trace, in, out []*Tensor, since uint64) {
-	o := &origin{prim: *p, serial: serials.Add(1)}
+	o := &origin{prim: *p, serial: serials.Add(1), under: oldestDerivation(p, in)}
 	both := append(append(o.room[:0], in...), out...)
 	o.in, o.out = both[:len(in):len(in)], both[len(in):]
 	for _, t := range out {
@@ -114,6 +119,9 @@ func record(p *ir.Prim, tr *trace, in, out []*Tensor, since uint64) {
 		if tr != nil || t.since != 0 {
 			t.origin = o
 		}
+	}
+	if tr == nil && inCachedTrace.isOpen() {
+		passStamp(in, out)
 	}
 	if tr != nil && tr.sources || tr == nil && findingNaN() {
 		o.source = ir.Here()

@@ -28,7 +28,10 @@ func (t *Tensor) Tracked() bool { return t.given().since != 0 }
 
 // Detach returns t's value as a constant, through which no gradient flows.
 func (t *Tensor) Detach() *Tensor {
-	if t.given().trace == nil {
+	if t.given().trace == nil && t.stamp() != 0 {
+		return t.alias(0)
+	}
+	if t.trace == nil {
 		return t.plain()
 	}
 	return apply(&ir.Prim{Op: ir.Detach}, t)

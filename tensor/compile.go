@@ -109,7 +109,7 @@ func (fn *Func[In, Out]) traceStep(in In, args *leaves) step[Out] {
 		fail("the input holds a Pass: the function is given one of its own")
 	}
 	tr := newTrace()
-	tr.sources = true
+	tr.sources, tr.cached = true, true
 	defer tr.close()
 	traced := leaves{tensors: tr.inputsLike(args.tensors)}
 	// Stand-ins tell the Vars of the input, which differ from call to call, from those that f captures.

@@ -70,6 +70,7 @@ type closure struct {
 // traceClosure traces body on operands of the types of in. The result can run on any device.
 func traceClosure(f ir.Func, r rules, in []*Tensor, body func(x []*Tensor) []*Tensor) closure {
 	tr := newTrace()
+	tr.cached = true
 	defer tr.close()
 	for _, t := range in {
 		tr.input(t.layout, CPU)
@@ -106,7 +107,7 @@ func hashTypes(h uint64, tensors []*Tensor) uint64 {
 		if t == nil {
 			fail("operand %d is a nil tensor", i)
 		}
-		h = ir.Mix(h, t.layout.TypeHash())
+		h = ir.Mix(h, t.given().layout.TypeHash())
 	}
 	return h
 }

@@ -58,17 +58,27 @@ type Func[In, Out any] struct {
 // Eager returns f as a Func that runs op by op, so that f can read values and branch on them.
 // If another Func changes a Var that a run of f has read and then writes, f is called again.
 func Eager[In, Out any](f func(*Pass, In) Out, opts ...Option) *Func[In, Out] {
-	fn := &Func[In, Out]{f: f, options: options{stream: &defaultStream}, trainer: make(chan struct{}, 1)}
+	fn := &Func[In, Out]{options: options{stream: &defaultStream}, trainer: make(chan struct{}, 1)}
 	for _, opt := range opts {
 		opt.configure(&fn.options)
 	}
-	if fn.findNaN {
-		fn.f = func(p *Pass, in In) (out Out) {
-			inFindNaN.enter(func() { out = f(p, in) })
-			return out
+	fn.f = func(p *Pass, in In) (out Out) {
+		if fn.findNaN {
+			out = findNaNIn(f, p, in)
+		} else {
+			out = f(p, in)
 		}
+		if inGradient.isOpen() {
+			refuseLostResult(p.run, out)
+		}
+		return out
 	}
 	return fn
+}
+
+func findNaNIn[In, Out any](f func(*Pass, In) Out, p *Pass, in In) (out Out) {
+	inFindNaN.enter(func() { out = f(p, in) })
+	return out
 }
 
 // Do runs f op by op, as one transaction. As with [Eager], a race with another writer calls f again.
@@ -88,18 +98,23 @@ func (fn *Func[In, Out]) Run(ctx context.Context, in In) (out Out, err error) {
 		fail("a Func is run inside a traced function, which would happen only once: call its Go function with the Pass")
 	}
 	if inGradient.isOpen() {
-		refuseLostGradient(in)
+		refuseLostInput(in)
 	}
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
-	if fn.steps != nil && !fn.findNaN {
-		return fn.runCompiled(ctx, in)
-	}
-	if fn.exact {
+	switch {
+	case fn.steps != nil && !fn.findNaN:
+		out, err = fn.runCompiled(ctx, in)
+	case fn.exact:
 		fail("Exact needs Compile, and does not go with FindNaN")
+	default:
+		out, err = fn.runEager(ctx, in)
 	}
-	return fn.runEager(ctx, in)
+	if inCachedTrace.isOpen() {
+		out = stampedTree(out)
+	}
+	return out, err
 }
 
 func (fn *Func[In, Out]) runEager(ctx context.Context, in In) (Out, error) {

@@ -1,6 +1,9 @@
 package tensor
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Grad returns the gradient of f, whose result is a single value. In is a tensor, or a struct,
 // slice or map of them, and the gradient has the same form. Tensors that are not floats get zeros.
@@ -28,10 +31,12 @@ func ValueAndGrad[In any](f func(In) *Tensor) func(In) (*Tensor, In) {
 func VJP[In, Out any](f func(In) Out, in In) (Out, func(Out) In) {
 	start := serials.Add(1)
 	args := flatten(&in).tensors
-	wrt := []*Tensor{}
+	wrt, d := []*Tensor{}, &derivation{start: start}
+	defer d.ended.Store(true)
 	for i, t := range args {
 		if t.DType().IsFloat() {
 			args[i] = t.Track()
+			args[i].origin.under = cmp.Or(t.derivation(), d)
 			wrt = append(wrt, args[i])
 		}
 	}
@@ -59,13 +64,6 @@ func VJP[In, Out any](f func(In) Out, in In) (Out, func(Out) In) {
 			return withTensors(in, grads)
 		}
 		return settled(withTensors(in, grads), start)
-	}
-}
-
-// refuseLostGradient fails if in is being differentiated, since no gradient flows through a run.
-func refuseLostGradient[In any](in In) {
-	if slices.ContainsFunc(flatten(&in).tensors, (*Tensor).Tracked) && inGradient.depth() > 0 {
-		fail("a Func is run on a tensor that is being differentiated, and no gradient flows through a run: call its Go function, or Detach the input")
 	}
 }
 

@@ -19,6 +19,7 @@ type run struct {
 	ctx   context.Context
 	tx    *transaction // for an eager run
 	trace *trace       // for one that is being compiled
+	born  uint64
 	ended bool
 	// traces is how many cached traces the run was started inside, its own included.
 	traces int
@@ -40,7 +41,7 @@ type slot struct {
 }
 
 func newPass(r *run) *Pass {
-	r.slots, r.traces = map[*Var]*slot{}, inCachedTrace.depth()
+	r.slots, r.traces, r.born = map[*Var]*slot{}, inCachedTrace.depth(), serials.Add(1)
 	return &Pass{run: r, vmaps: inVmap.depth()}
 }
 
@@ -98,6 +99,7 @@ func (p *Pass) Get(v *Var) *Tensor {
 			s.initial = r.trace.input(s.layout, s.device)
 		} else {
 			s.initial, s.varType = r.tx.read(s.v)
+			s.initial = s.initial.stamped()
 		}
 		s.value = s.initial
 	}
@@ -129,6 +131,7 @@ func (p *Pass) Set(v *Var, value *Tensor) {
 	case value.Device() != s.device && !value.isHostValue():
 		fail("the value is on %v, and the Var is on %v", value.Device(), s.device)
 	}
+	r.refuseLost(value, "writes to a Var")
 	s.value, s.leaf, s.written = value.Detach().To(s.device), nil, true
 	if tr := s.value.trace; tr != nil && tr != r.trace {
 		tr.writes = append(tr.writes, pendingWrite{p, s})

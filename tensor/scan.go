@@ -77,6 +77,7 @@ type loopBody struct {
 
 func traceLoop(p *Pass, carry, sequences []*Tensor, f func(p *Pass, carry, x []*Tensor) []*Tensor) *loopBody {
 	b, tr := &loopBody{outer: p, inputs: map[*Tensor]int{}}, newSubtrace()
+	tr.cached = true
 	defer tr.close()
 	carry, x := tr.inputsLike(carry), make([]*Tensor, len(sequences))
 	for i, t := range sequences {
@@ -89,6 +90,7 @@ func traceLoop(p *Pass, carry, sequences []*Tensor, f func(p *Pass, carry, x []*
 	inCachedTrace.enter(func() {
 		if p != nil {
 			b.inner = newPass(&run{options: p.options, trace: tr})
+			b.inner.born = p.born
 			defer func() { b.inner.ended = true }()
 		}
 		results = f(b.inner, carry, x)

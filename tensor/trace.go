@@ -13,7 +13,9 @@ type trace struct {
 	sources bool // record the user's line for each op
 	// sub marks the trace of a subgraph. It captures even numbers, so that
 	// the graph is the same from call to call when they are not.
-	sub     bool
+	sub bool
+	// cached says that the graph is used again without calling the function.
+	cached  bool
 	closed  bool
 	inputs  []*Tensor
 	outside map[*Tensor]*Tensor // what each input of a transform stands for
@@ -105,9 +107,10 @@ func (tr *trace) graph(outputs []*Tensor) (g *ir.Graph, captured []*Tensor) {
 	nodesOf := func(tensors []*Tensor) []*ir.Node {
 		list := make([]*ir.Node, len(tensors))
 		for i, t := range tensors {
+			tr.refuseStale(t)
 			switch {
 			case nodes[t] != nil:
-			case t.origin == nil && t.trace == nil && t.isHostValue() && !tr.sub:
+			case t.trace == nil && !t.Tracked() && t.isHostValue() && !tr.sub && (tr.cached || t.stamp() == 0):
 				nodes[t] = appendConstant(g, t)
 			default:
 				if t.trace != nil {

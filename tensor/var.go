@@ -45,6 +45,7 @@ func NewState(value *Tensor) *Var {
 
 // newVersion holds value. If that takes a copy, as for zeros, nobody else has it, and it can be updated in place.
 func newVersion(value *Tensor) *version {
+	refuseLostValue(value)
 	value = value.concrete()
 	own := value.rowMajor()
 	return &version{tensor: own, shared: own.ref.Buffer == value.ref.Buffer}
@@ -69,7 +70,7 @@ func (v *Var) Value() *Tensor {
 	v = v.resolve()
 	store.Lock()
 	defer store.Unlock()
-	return v.share()
+	return v.share().stamped()
 }
 
 // share hands out v's current value. The caller holds the lock.
