@@ -172,7 +172,7 @@ func isStray(v reflect.Value) bool {
 		return !v.IsZero()
 	}
 	t := (*tensor.Tensor)(v.UnsafePointer())
-	return t.Tracked() && tensor.Try(func() { new(tensor.Grads).Of(t) }) == nil // Of takes only those
+	return *t != tensor.Tensor{} && t.Tracked() && tensor.Try(func() { new(tensor.Grads).Of(t) }) == nil // Of takes only those
 }
 
 // noteResetter takes a pointer's method from what it points to, so that each layer is noted once.

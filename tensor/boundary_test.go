@@ -83,7 +83,18 @@ func TestVJPIgnoresLaterChangesToItsInput(t *testing.T) {
 	wantSame(t, "gradients", tensor.Stack(0, pull(tensor.From(1.0))...), []float64{3, 2})
 }
 
-func TestANilTensorIsAnError(t *testing.T) {
+func TestANilOrZeroTensorIsAnError(t *testing.T) {
+	t.Run("nil", func(t *testing.T) { wantRefused(t, nil, "nil tensor") })
+	t.Run("zero", func(t *testing.T) { wantRefused(t, new(tensor.Tensor), "zero Tensor") })
+	inBothModes(t, func(t *testing.T, m execMode) {
+		_, err := funcIn(m, withoutPass((*tensor.Tensor).Neg)).Run(t.Context(), new(tensor.Tensor))
+		wantMisuse(t, err, "zero Tensor")
+	})
+	wantMisuseInBothModes(t, func(*tensor.Pass, *tensor.Tensor) *tensor.Tensor { return new(tensor.Tensor) }, "zero Tensor")
+}
+
+// wantRefused gives bad to each method of a tensor, in each place, and to some functions.
+func wantRefused(t *testing.T, bad *tensor.Tensor, cause string) {
 	x := reflect.ValueOf(tensor.Ones(tensor.Float32, 2, 2))
 	for m := range x.Type().Methods() {
 		if m.Name == "String" || m.Name == "Format" || m.Name == "WriteTo" {
@@ -96,7 +107,12 @@ func TestANilTensorIsAnError(t *testing.T) {
 		if m.Type.IsVariadic() {
 			args = args[:len(args)-1]
 		}
-		// The receiver is nil, and then only the other tensors are.
+		for i, arg := range args {
+			if arg.Type() == x.Type() {
+				args[i] = reflect.ValueOf(bad)
+			}
+		}
+		// The receiver is bad, and then only the other tensors are.
 		for i, arg := range args {
 			if arg.Type() == x.Type() {
 				t.Run(m.Name, func(t *testing.T) { wantMisuse(t, tensor.Try(func() { m.Func.Call(args) })) })
@@ -104,9 +120,23 @@ func TestANilTensorIsAnError(t *testing.T) {
 			}
 		}
 	}
-	wantMisuse(t, tensor.Try(func() { tensor.Stack(0, doubles(1), nil) }), "Stack", "nil tensor")
-	wantMisuse(t, tensor.Try(func() { tensor.Item[int](nil) }), "Item", "nil tensor")
-	wantMisuse(t, tensor.Try(func() { doubles(1).Track().Backward(nil) }), "Backward", "nil tensor")
+	wantMisuse(t, tensor.Try(func() { tensor.Stack(0, doubles(1), bad) }), "Stack", cause)
+	wantMisuse(t, tensor.Try(func() { tensor.Item[int](bad) }), "Item", cause)
+	wantMisuse(t, tensor.Try(func() { doubles(1).Track().Backward(bad) }), "Backward", cause)
+	good := tensor.Ones(tensor.Float32, 1, 1, 1)
+	for _, f := range []func(){
+		func() { good.Add(bad) },
+		func() { tensor.Where(good.Gt(0), bad, 0) },
+		func() { tensor.Concat(0, good, bad) },
+		func() { tensor.Einsum("ijk,ijk", good, bad) },
+		func() { tensor.Linear(good, bad, nil) },
+		func() { tensor.Conv(good, bad, nil, tensor.ConvOptions{}) },
+		func() { tensor.Attention(good, good, bad, tensor.AttentionOptions{}) },
+		func() { tensor.ZerosLike(bad) },
+		func() { tensor.NewVar(bad) },
+	} {
+		wantMisuse(t, tensor.Try(f))
+	}
 }
 
 func TestHalfMaximaCountTheirTies(t *testing.T) {

@@ -16,7 +16,7 @@ type Tensor struct {
 	trace *trace
 	// since is the serial number of the oldest tracked leaf that it depends on, or 0.
 	since uint64
-	// origin is how it was computed. It is kept only for traced and tracked tensors.
+	// origin is how it was computed. It is kept only for traced and tracked tensors, and to hold a stamp.
 	origin *origin
 }
 
@@ -38,16 +38,21 @@ func (t *Tensor) Size() int { return t.given().layout.Size() }
 // shape is Shape without the copy.
 func (t *Tensor) shape() []int { return t.given().layout.Shape }
 
-// given returns t, and refuses nil. The failure is out of line, so that the accessors are inlined.
+// given returns t, and refuses nil and the zero Tensor. The failure is out of line, so that the accessors are inlined.
 func (t *Tensor) given() *Tensor {
-	if t == nil {
-		refuseNil()
+	if t == nil || t.layout == nil {
+		refuseNil(t)
 	}
 	return t
 }
 
 //go:noinline
-func refuseNil() { fail("got a nil tensor") }
+func refuseNil(t *Tensor) {
+	if t == nil {
+		fail("got a nil tensor")
+	}
+	fail("got a zero Tensor, which has no value: make one with From, Zeros or the like")
+}
 
 // axis resolves a negative axis and checks the range.
 func (t *Tensor) axis(axis int) int { return t.axisOf(axis, t.Rank()) }

@@ -81,7 +81,11 @@ func (l *leaves) walk(v reflect.Value, depth int) {
 	}
 	switch v.Type() {
 	case tensorType:
-		l.tensors = append(l.tensors, (*Tensor)(v.UnsafePointer()))
+		t := (*Tensor)(v.UnsafePointer())
+		if t != nil && t != placeholder {
+			t.given()
+		}
+		l.tensors = append(l.tensors, t)
 	case varPtrType:
 		l.vars = append(l.vars, (*Var)(v.UnsafePointer()))
 	case passType:
