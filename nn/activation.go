@@ -53,6 +53,7 @@ func (l *PReLU) Reset(*rand.Rand) { Constant(0.25).Fill(l.Weight) }
 
 // Forward returns x, times its slope where it is negative.
 func (l *PReLU) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	needLayer(l)
 	return x.PReLU(p.Get(l.Weight))
 }
 

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 
 	"github.com/slope/slope/tensor"
@@ -12,18 +13,38 @@ type Layer interface {
 	Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor
 }
 
+// needLayer refuses a nil layer, such as a field of a model that was never set.
+func needLayer[L any](l *L) {
+	if l == nil {
+		fail("the %T is nil: make it with its constructor", l)
+	}
+}
+
+func isNil(l Layer) bool {
+	v := reflect.ValueOf(l)
+	return l == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
+}
+
 // A Func is a layer with no state, such as nn.Func((*tensor.Tensor).Sin).
 type Func func(*tensor.Tensor) *tensor.Tensor
 
 // Forward returns f(x).
-func (f Func) Forward(_ *tensor.Pass, x *tensor.Tensor) *tensor.Tensor { return f(x) }
+func (f Func) Forward(_ *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	if f == nil {
+		fail("the Func is nil: for none, use Identity")
+	}
+	return f(x)
+}
 
 // Sequential runs its layers in order. They are named 0, 1 and so on.
 type Sequential []Layer
 
 // Forward gives each layer the result of the one before.
 func (s Sequential) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
-	for _, layer := range s {
+	for i, layer := range s {
+		if isNil(layer) {
+			fail("layer %d of %d is nil: for none, use Identity", i, len(s))
+		}
 		x = layer.Forward(p, x)
 	}
 	return x
@@ -35,7 +56,7 @@ func NewMLP(rng *rand.Rand, activation Layer, widths ...int) Sequential {
 	if len(widths) < 2 {
 		fail("got the widths %v, want at least those of the input and the output", widths)
 	}
-	if activation == nil {
+	if isNil(activation) {
 		fail("the activation is nil: for none, pass Identity")
 	}
 	var s Sequential
@@ -62,6 +83,9 @@ type Residual struct {
 
 // Forward returns Main(x) + Skip(x), which must have one shape.
 func (r Residual) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	if isNil(r.Main) {
+		fail("a Residual's Main is nil")
+	}
 	y := r.Main.Forward(p, x)
 	if r.Skip != nil {
 		x = r.Skip.Forward(p, x)
@@ -79,6 +103,9 @@ type Split []Layer
 func (s Split) Forward(p *tensor.Pass, x *tensor.Tensor) []*tensor.Tensor {
 	results := make([]*tensor.Tensor, len(s))
 	for i, layer := range s {
+		if isNil(layer) {
+			fail("branch %d of %d is nil: for none, use Identity", i, len(s))
+		}
 		results[i] = layer.Forward(p, x)
 	}
 	return results
@@ -94,6 +121,9 @@ type Merge struct {
 func (m Merge) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
 	if len(m.Split) == 0 {
 		fail("a Merge has no branches")
+	}
+	if m.Join == nil {
+		fail("a Merge's Join is nil: make the Merge with a Split's Add, Mul or Concat")
 	}
 	return m.Join(m.Split.Forward(p, x))
 }

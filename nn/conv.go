@@ -77,6 +77,7 @@ func (l *Conv) Reset(rng *rand.Rand) {
 
 // Forward convolves x.
 func (l *Conv) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	needLayer(l)
 	conv := tensor.Conv
 	if l.Transposed {
 		conv = tensor.ConvTranspose

@@ -36,6 +36,7 @@ func (l *Linear) Reset(rng *rand.Rand) { withinRoot(l.Weight.Shape()[1]).Fill(rn
 
 // Forward maps (..., in) to (..., out).
 func (l *Linear) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	needLayer(l)
 	return tensor.Linear(l.cast(x), l.get(p, l.Weight), l.get(p, l.Bias))
 }
 
@@ -49,7 +50,10 @@ func NewBias(n int) *Bias { return &Bias{newParam(n)} }
 func (b *Bias) Reset(*rand.Rand) { Constant(0).Fill(b.Bias) }
 
 // Forward returns x plus the bias.
-func (b *Bias) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor { return x.Add(p.Get(b.Bias)) }
+func (b *Bias) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	needLayer(b)
+	return x.Add(p.Get(b.Bias))
+}
 
 // Embedding looks up a learned vector for each id.
 type Embedding struct {
@@ -79,6 +83,7 @@ func (e *Embedding) Reset(rng *rand.Rand) {
 
 // Forward maps integers of any shape to (..., width).
 func (e *Embedding) Forward(p *tensor.Pass, ids *tensor.Tensor) *tensor.Tensor {
+	needLayer(e)
 	y := tensor.Embedding(p.Get(e.Weight), ids)
 	if e.padding != nil {
 		y = tensor.Where(ids.Eq(*e.padding).Unsqueeze(-1), y.Detach(), y)

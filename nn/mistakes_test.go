@@ -104,6 +104,37 @@ func TestNewcomersMistakes(t *testing.T) {
 	}
 }
 
+func TestANilLayerIsAnError(t *testing.T) {
+	var linear *nn.Linear
+	without := func(cut func(*nn.TransformerLayer)) nn.Layer {
+		l := nn.NewEncoderLayer(nil, 2, 1, 2)
+		cut(l)
+		return l
+	}
+	cases := map[string]nn.Layer{
+		"Sequential.Forward: layer 1 of 2 is nil": nn.Sequential{nn.ReLU, nil},
+		"layer 0 of 1 is nil":                     nn.Sequential{linear},
+		"layer 2 of 3 is nil":                     nn.Sequential{nn.ReLU, nn.ReLU, (*nn.Residual)(nil)},
+		"branch 1 of 2 is nil":                    nn.Split{nn.ReLU, nil}.Add(),
+		"Join is nil":                             nn.Merge{Split: nn.Split{nn.ReLU}},
+		"Main is nil":                             nn.Residual{},
+		"the Func is nil":                         nn.Func(nil),
+		"Activation is nil":                       without(func(l *nn.TransformerLayer) { l.Activation = nil }),
+		"the *nn.MultiheadAttention is nil":       without(func(l *nn.TransformerLayer) { l.SelfAttn = nil }),
+	}
+	for _, l := range []nn.Layer{
+		linear, (*nn.Bias)(nil), (*nn.Embedding)(nil), (*nn.Conv)(nil), (*nn.PReLU)(nil), (*nn.Recurrent)(nil),
+		(*nn.LayerNorm)(nil), (*nn.RMSNorm)(nil), (*nn.GroupNorm)(nil), (*nn.BatchNorm)(nil),
+		(*nn.TransformerLayer)(nil), (*nn.TransformerStack)(nil),
+	} {
+		cases[fmt.Sprintf("the %T is nil", l)] = l
+	}
+	for want, l := range cases {
+		_, err := tensor.Eager(l.Forward).Run(t.Context(), tensor.Ones(tensor.Float32, 1, 1, 2))
+		expect.Error(t, err, want)
+	}
+}
+
 func TestWrongCheckpointListsWhatDiffers(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "model.safetensors")
 	expect.NoError(t, safetensors.SaveModel(path, nn.NewMLP(nil, nn.ReLU, 3, 2)))

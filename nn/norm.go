@@ -46,6 +46,7 @@ func (c config) layerNorm(width int) *LayerNorm { return &LayerNorm{c.affine(wid
 
 // Forward normalises (..., width).
 func (l *LayerNorm) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	needLayer(l)
 	return tensor.LayerNorm(x, []int{l.Width}, get(p, l.Weight), get(p, l.Bias), l.Eps)
 }
 
@@ -59,6 +60,7 @@ func NewRMSNorm(width int, opts ...Option) *RMSNorm {
 
 // Forward normalises (..., width).
 func (l *RMSNorm) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	needLayer(l)
 	return tensor.RMSNorm(x, []int{l.Width}, get(p, l.Weight), l.Eps)
 }
 
@@ -78,6 +80,7 @@ func NewGroupNorm(groups, channels int, opts ...Option) *GroupNorm {
 
 // Forward normalises (batch, channels, ...).
 func (l *GroupNorm) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	needLayer(l)
 	return tensor.GroupNorm(x, l.Groups, get(p, l.Weight), get(p, l.Bias), l.Eps)
 }
 
@@ -112,6 +115,7 @@ func (l *BatchNorm) Reset(rng *rand.Rand) {
 
 // Forward normalises (batch, channels, ...).
 func (l *BatchNorm) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+	needLayer(l)
 	weight, bias := get(p, l.Weight), get(p, l.Bias)
 	old := statistics{p.Get(l.RunningMean), p.Get(l.RunningVar)}
 	if !p.Training() || l.FixedStatistics {

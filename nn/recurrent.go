@@ -101,6 +101,7 @@ func (r *Recurrent) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
 // Apply is Forward from a given state, and also returns the last one. If lengths is not nil it holds
 // the number of steps of each sequence. Any later steps are padding: they give zeros and leave the state alone.
 func (r *Recurrent) Apply(p *tensor.Pass, x *tensor.Tensor, from RecurrentState, lengths *tensor.Tensor) (*tensor.Tensor, RecurrentState) {
+	needLayer(r)
 	if x.Rank() != 3 || x.Dim(1) == 0 || x.Dim(2) != r.in {
 		fail("the input has shape %v, want (batch, time, %d) with at least one step", x.Shape(), r.in)
 	}

@@ -28,6 +28,7 @@ func NewRotary(width int, base float64) *Rotary {
 
 // Apply turns x, which is (batch, heads, time, width), by positions, which is (time) or (batch, time).
 func (r *Rotary) Apply(x, positions *tensor.Tensor) *tensor.Tensor {
+	needLayer(r)
 	if x.Rank() != 4 || x.Dim(3) < 2*len(r.Frequencies) || positions.Rank() < 1 || positions.Rank() > 2 || positions.Dim(-1) != x.Dim(2) {
 		fail("got shape %v and positions %v, want (batch, heads, time, at least %d) and (time) or (batch, time)",
 			x.Shape(), positions.Shape(), 2*len(r.Frequencies))

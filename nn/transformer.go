@@ -56,6 +56,8 @@ func (l *TransformerLayer) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Ten
 
 // Apply is Forward with a context for the self-attention, and a memory, which is empty in an encoder.
 func (l *TransformerLayer) Apply(p *tensor.Pass, x *tensor.Tensor, memory Memory, c Context) *tensor.Tensor {
+	needLayer(l)
+	needLayer(l.SelfAttn)
 	if (memory.Values == nil) != (l.MultiheadAttn == nil) {
 		fail("a decoder needs a Memory, and an encoder takes none")
 	}
@@ -75,7 +77,10 @@ func (l *TransformerLayer) Apply(p *tensor.Pass, x *tensor.Tensor, memory Memory
 		last = l.Norm3
 	}
 	branch(last, func(x *tensor.Tensor) *tensor.Tensor {
-		return Sequential{l.Linear1, l.Activation, l.Dropout, l.Linear2}.Forward(p, x)
+		if isNil(l.Activation) {
+			fail("a TransformerLayer's Activation is nil: for none, use Identity")
+		}
+		return l.Linear2.Forward(p, l.Dropout.Forward(p, l.Activation.Forward(p, l.Linear1.Forward(p, x))))
 	})
 	return x
 }
@@ -115,6 +120,7 @@ func (s *TransformerStack) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Ten
 
 // Apply is [TransformerLayer.Apply] for each layer in turn.
 func (s *TransformerStack) Apply(p *tensor.Pass, x *tensor.Tensor, memory Memory, c Context) *tensor.Tensor {
+	needLayer(s)
 	cache := c.Cache
 	for i, layer := range s.Layers {
 		c.Cache = cache.Layer(i)
