@@ -1,6 +1,10 @@
 package vec
 
-import "github.com/slope/slope/internal/ir"
+import (
+	"slices"
+
+	"github.com/slope/slope/internal/ir"
+)
 
 // A Mem names the elements of memory that a load or store touches.
 type Mem struct {
@@ -13,23 +17,40 @@ type Mem struct {
 
 // Load reads m, and no other byte. Lanes past m.N are zero, unless m.Stride is 0.
 func (f *Func) Load(m Mem) V {
-	return f.unpack(f.emit(vectors, f.access(opLoad, m)), m.DType)
+	m, inOrder := f.forwards(m)
+	return f.unpack(inOrder(f.emit(vectors, f.access(opLoad, m))), m.DType)
 }
 
 // Store writes the first m.N lanes of v to m, in order.
 func (f *Func) Store(m Mem, v V) {
 	sameDType("Store", v, V{v.id, m.DType})
-	x := f.pack(v)
+	m, inOrder := f.forwards(m)
+	x := inOrder(f.pack(v))
 	in := f.access(opStore, m)
 	in.arg[0] = x
 	f.code = append(f.code, in)
+}
+
+// forwards turns an access that runs backwards into a dense one, and a shuffle of its packed elements.
+func (f *Func) forwards(m Mem) (Mem, func(id) id) {
+	size := m.DType.Size()
+	if m.Stride != -1 || m.N <= 2 || m.N > f.Lanes() || size < 4 {
+		return m, func(x id) id { return x }
+	}
+	from := make([]int, f.target.Bytes/size)
+	for i := range from {
+		from[i] = i
+	}
+	slices.Reverse(from[:m.N])
+	m.Offset, m.Stride = m.Offset-(m.N-1)*size, 1
+	return m, func(x id) id { return f.permute(x, size, from) }
 }
 
 // Stream is Store for memory that will not be read soon, which may go past the caches.
 // If m is a whole dense vector, its address must be a multiple of the vector's size.
 func (f *Func) Stream(m Mem, v V) {
 	f.Store(m, v)
-	if in := &f.code[len(f.code)-1]; in.dense() && int(in.n)*int(in.size) == f.target.Bytes {
+	if in := &f.code[len(f.code)-1]; m.Stride == 1 && int(in.n)*int(in.size) == f.target.Bytes {
 		in.imm = streaming
 	}
 }

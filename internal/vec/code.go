@@ -72,6 +72,7 @@ const (
 	opSwap  // exchanges neighbouring runs of imm bytes
 	opZipLo // see Func.zip
 	opZipHi
+	opPermute // run i of size bytes takes the run that the ith four bits of imm name
 
 	// Only the interpreter has these.
 	opMath // the ir.Op imm on floats

@@ -88,7 +88,8 @@ type assembly struct {
 	f      *Func
 	text   []byte
 	pool   []byte
-	pooled []int32 // by id, one more than a constant's place in the pool
+	pooled []int32        // by id, one more than a constant's place in the pool
+	placed map[string]int // the places of other data
 	fixups []fixup
 }
 
@@ -96,7 +97,7 @@ type assembly struct {
 type fixup struct{ text, pool int }
 
 func newAssembly(f *Func) assembly {
-	return assembly{f: f, text: make([]byte, 0, 8*len(f.code)+256), pooled: make([]int32, len(f.values))}
+	return assembly{f: f, text: make([]byte, 0, 8*len(f.code)+256), pooled: make([]int32, len(f.values)), placed: map[string]int{}}
 }
 
 // intern returns the place of the constant x in the pool, where write appends it the first time.
@@ -112,9 +113,15 @@ func (a *assembly) intern(x id, size int, write func([]byte, *value) []byte) int
 // table adds one of the Func's tables to the pool, and returns its place.
 func (a *assembly) table(i int64) int { return a.data(a.f.tables[i]) }
 
+// data returns the place of b in the pool, on a boundary that a vector of its size would have.
 func (a *assembly) data(b []byte) int {
-	a.pool = append(pad(a.pool, blockBytes), b...)
-	return len(a.pool) - len(b)
+	at, ok := a.placed[string(b)]
+	if !ok {
+		a.pool = pad(a.pool, min(covering(len(b)), a.f.target.Bytes))
+		at, a.pool = len(a.pool), append(a.pool, b...)
+		a.placed[string(b)] = at
+	}
+	return at
 }
 
 // link joins the text and the pool. It gives patch each reference, and the distance to its target.

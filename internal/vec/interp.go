@@ -126,7 +126,7 @@ func interpret[F float, S signed, U unsigned](code []instr, regs []register, arg
 			convert(view[F](d), view[U](a))
 		case opZeroExtend, opSignExtend, opTruncate, opWiden, opNarrow:
 			resizeLanes(in, d, *a)
-		case opSwap, opZipLo, opZipHi:
+		case opSwap, opZipLo, opZipHi, opPermute:
 			shuffleLanes(in, d, *a, *b)
 		case opArgSplat:
 			fill(view[U](d), U(argument(args, in.imm)))

@@ -242,6 +242,8 @@ func shuffleLanes(in *instr, dst *register, ra, rb register) {
 	run, high := int(in.imm/4), int(in.op-opZipLo)
 	for i := range d {
 		switch {
+		case in.op == opPermute:
+			d[i] = from[0][in.origin(i, 4)]
 		case in.op == opSwap:
 			d[i] = from[0][i^run]
 		case run == 1:

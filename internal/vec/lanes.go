@@ -33,6 +33,32 @@ func (f *Func) Reduce(op ir.Op, v V) V {
 	return v
 }
 
+// Permute returns the vector whose lane i is lane from[i] of v.
+func (f *Func) Permute(v V, from []int) V {
+	if len(from) != f.Lanes() || slices.Min(from) < 0 || slices.Max(from) >= f.Lanes() {
+		misuse("Permute of %d lanes by %v", f.Lanes(), from)
+	}
+	if v.dtype == ir.Bool {
+		return f.Cast(f.Permute(f.Cast(v, ir.Uint32), from), ir.Bool)
+	}
+	return V{f.permute(v.id, f.width, from), v.dtype}
+}
+
+// permute moves x's runs of size bytes, 4 or 8.
+func (f *Func) permute(x id, size int, from []int) id {
+	in := instr{op: opPermute, size: uint8(size), arg: [4]id{x}}
+	for i, run := range from {
+		in.imm |= int64(run) << (4 * i)
+	}
+	return f.emit(vectors, in)
+}
+
+// origin returns the part of its operand from which an opPermute fills part i of its result, for parts of the given bytes.
+func (in *instr) origin(i, bytes int) int {
+	n := int(in.size) / bytes
+	return int(in.imm>>(4*(i/n))&15)*n + i%n
+}
+
 // Transpose returns the columns of the square matrix that has the given rows.
 func (f *Func) Transpose(rows []V) []V {
 	if len(rows) != f.Lanes() {

@@ -61,6 +61,24 @@ func TestTranspose(t *testing.T) {
 	})
 }
 
+func TestPermute(t *testing.T) {
+	onMachines(t, Available(), func(t *testing.T, m machine) {
+		r, n := newRand(1), m.lanes()
+		for _, d := range m.dtypes() {
+			in, from := randomColumn(r, d, 3*n), make([]int, n)
+			for i := range from {
+				from[i] = r.IntN(n)
+			}
+			out, _ := mapColumns(t, m, func(f *Func, vs []V) V { return f.Permute(vs[0], from) }, in)
+			for i := range in.n {
+				if want := in.at(i - i%n + from[i%n]); !same(out.at(i), want) {
+					t.Fatalf("by %v, element %d is%s, want%s", from, i, show(out.at(i)), show(want))
+				}
+			}
+		}
+	})
+}
+
 // The kernel adds argument 1 to the lanes' numbers three times.
 func TestIotaAndArguments(t *testing.T) {
 	onMachines(t, Available(), func(t *testing.T, m machine) {
@@ -80,6 +98,39 @@ func TestIotaAndArguments(t *testing.T) {
 			for i := range out.n {
 				if want := ir.IntScalar(d, int64(i)-6); out.at(i) != want {
 					t.Fatalf("lane %d is%s, want%s", i, show(out.at(i)), show(want))
+				}
+			}
+		}
+	})
+}
+
+// Each body is a sine, which has a branch and a loop in it, of its own column or of the body before.
+func TestInterleaveKeepsResults(t *testing.T) {
+	onMachines(t, Available(), func(t *testing.T, m machine) {
+		r := newRand(1)
+		in := []column{randomColumn(r, m.float(), 256), randomColumn(r, m.float(), 256), randomColumn(r, m.float(), 256)}
+		inTurn := func(_ *Func, n int, body func(int)) {
+			for i := range n {
+				body(i)
+			}
+		}
+		for _, chained := range []bool{false, true} {
+			run := func(each func(*Func, int, func(int))) column {
+				out, _ := mapColumns(t, m, func(f *Func, x []V) V {
+					each(f, len(x), func(i int) {
+						if chained && i > 0 {
+							x[i] = f.Apply(ir.Add, x[i], x[i-1])
+						}
+						x[i] = f.Apply(ir.Sin, x[i])
+					})
+					return f.MulAdd(x[0], x[1], x[2])
+				}, in...)
+				return out
+			}
+			got, want := run((*Func).Interleave), run(inTurn)
+			for i := range want.n {
+				if !same(got.at(i), want.at(i)) {
+					t.Fatalf("element %d is%s, want%s", i, show(got.at(i)), show(want.at(i)))
 				}
 			}
 		}

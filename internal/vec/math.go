@@ -160,15 +160,24 @@ func (f *Func) pow(x, y id) id {
 	t, one, zero := f.format(), f.float(1), f.int(0)
 	size := f.abs(x)
 	log, logLow := f.fineLog(size)
-	// A finite stand-in for an infinite y gives the same results, and 1 for x = -1.
-	y = f.clamp(y, f.float(-math.Ldexp(1, t.bias)), f.pow2(t.bias))
-	hi, lo := f.exactProduct(y, f.logAtEnds(size, log))
-	p := f.exp(hi, f.where(f.less(f.abs(hi), f.float(t.expLimit)), f.fma(y, logLow, lo), zero))
+	hi, lo := f.exactProduct(y, log)
+	p := f.variable(f.exp(hi, f.where(f.less(f.abs(hi), f.float(t.expLimit)), f.fma(y, logLow, lo), zero)))
+	// As integers, the positive floats are in order, and the others are outside them.
+	hugeY := f.op(opLe, f.pow2(t.bias), f.abs(y))
+	outside := func(x id) id { return f.op(opULe, f.bits(f.floatBits(math.Inf(1))-1), f.op(opSub, x, f.int(1))) }
+	f.rarely(f.op(opOr, outside(x), hugeY), func() {
+		// A finite stand-in for an infinite y gives the same results, and 1 for x = -1.
+		y := f.clamp(y, f.float(-math.Ldexp(1, t.bias)), f.pow2(t.bias))
+		power := f.mul(y, f.logAtEnds(size, log))
+		limit := f.where(f.less(power, zero), zero, f.where(f.equal(power, zero), one, f.add(power, f.inf())))
+		q := f.where(f.op(opOr, outside(size), hugeY), limit, p)
 
-	whole, half := f.equal(f.nearest(y), y), f.mul(y, f.float(0.5))
-	odd := f.op(opAndNot, f.equal(f.nearest(half), half), whole)
-	p = f.withSignOf(p, f.where(odd, x, zero))
-	negative := f.op(opAnd, f.less(x, zero), f.less(size, f.inf()))
-	p = f.where(f.op(opAndNot, whole, negative), f.nan(), p)
-	return f.where(f.op(opOr, f.equal(y, zero), f.equal(x, one)), one, p)
+		whole, half := f.equal(f.nearest(y), y), f.mul(y, f.float(0.5))
+		odd := f.op(opAndNot, f.equal(f.nearest(half), half), whole)
+		q = f.withSignOf(q, f.where(odd, x, zero))
+		negative := f.op(opAnd, f.less(x, zero), f.less(size, f.inf()))
+		q = f.where(f.op(opAndNot, whole, negative), f.nan(), q)
+		f.set(p, f.where(f.op(opOr, f.equal(y, zero), f.equal(x, one)), one, q))
+	})
+	return f.snapshot(p)
 }

@@ -62,6 +62,7 @@ const (
 	neonBif     = 0x6ee01c00
 	neonRev64   = 0x4ea00800
 	neonExt8    = 0x6e004000
+	neonTbl     = 0x4e000000
 	neonUmaxv   = 0x6eb0a800
 	neonToW     = 0x1e260000
 )
@@ -142,6 +143,13 @@ func (e *neon) op(s *step) {
 		}
 	case opZipLo, opZipHi:
 		e.ins(form|doubles(s.imm), d, a, b)
+	case opPermute:
+		control := make([]byte, blockBytes)
+		for i := range control {
+			control[i] = byte(s.origin(i, 1))
+		}
+		e.relative(neonLiteral, neonScratch, e.data(control))
+		e.ins(neonTbl, d, a, neonScratch)
 	case opLoad:
 		if s.step == 0 {
 			e.splat(d, s.at[base].reg, s.offset, int(s.size))

@@ -134,6 +134,10 @@ func TestMnemonics(t *testing.T) {
 	}
 	onMachines(t, encoded, func(t *testing.T, m machine) {
 		wide := m.width / 8
+		f, _ := mapFunc(m, func(f *Func, x []V) V { return f.Permute(x[0], make([]int, f.Lanes())) }, newColumn(m.float(), 64))
+		if listing := disassemble(t, f); !regexp.MustCompile(`\n(vpermps [yz]mm|tbl v\d+\.16b, \{v\d+\.16b\}, v31)`).MatchString(listing) {
+			t.Errorf("Permute is not one shuffle:\n%s", listing)
+		}
 		for _, c := range cases {
 			names := strings.Split(map[*Target]string{AVX512: c.avx512, AVX2: c.avx2, NEON: c.neon}[m.Target], "/")
 			want := strings.NewReplacer("?", "sd"[wide:wide+1], "*", "dq"[wide:wide+1]).Replace(names[wide%len(names)])

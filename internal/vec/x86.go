@@ -33,6 +33,8 @@ func (e *x86) needsTemp(in *instr) bool {
 		return int(in.n)*int(in.size) > blockBytes && e.inPieces(in)
 	case opTruncate:
 		return !e.evex
+	case opPermute:
+		return true
 	}
 	return false
 }
@@ -60,6 +62,13 @@ func (e *x86) op(s *step) {
 		e.shrink(s)
 	case opSwap, opZipLo, opZipHi:
 		e.shuffle(s)
+	case opPermute:
+		var control []byte
+		for i := range e.bytes / 4 {
+			control = binary.LittleEndian.AppendUint32(control, uint32(s.origin(i, 4)))
+		}
+		e.loadVector(s.temp, rm{storage: inPool, disp: int32(e.data(control)), bytes: int32(e.bytes)})
+		e.full(vpermps, d, s.temp, direct86(a))
 	case opLoad:
 		e.load(s)
 	case opStore:

@@ -72,6 +72,7 @@ const (
 	vmovntps    = m0F | 0x2b
 	vpshufb     = p66 | m0F38 // opcode 0
 	vpshufd     = p66 | m0F | 0x70
+	vpermps     = p66 | m0F38 | 0x16
 	vshuff32x4  = p66 | m0F3A | 0x23
 	vperm2f128  = p66 | m0F3A | 0x06
 	vinsertf128 = p66 | m0F3A | 0x18 // and its EVEX twin
