@@ -169,14 +169,24 @@ func productDerivative(x, g *Tensor, axes []int) *Tensor {
 	return Concat(axis, from.slice(axis, 1, 1, 1).Mul(g), between.Mul(g), upTo.slice(axis, n-2, 1, 1).Mul(g))
 }
 
-// cumProdDerivative solves r[i] = g[i] + x[i+1]*r[i+1] by doubling, which is also right at zeros.
+// cumProdDerivative solves r[i] = g[i] + x[i+1]*r[i+1]. It does not divide, so it is right at zeros.
 func cumProdDerivative(axis int, x, y, g *Tensor) *Tensor {
-	factor := x.shifted(axis, -1, 0)
-	for reach := 1; reach < x.shape()[axis]; reach *= 2 {
-		g = g.Add(factor.Mul(g.shifted(axis, -reach, 0)))
-		factor = factor.Mul(factor.shifted(axis, -reach, 0))
+	r := call(recurrence{Axis: axis}, g.reversed(axis), x.reversed(axis).shifted(axis, 1, 0))
+	return r.reversed(axis).Mul(y.shifted(axis, 1, 1))
+}
+
+// recurrence is defined by doubling, which takes a few wide steps on any device.
+type recurrence ir.Recurrence
+
+func (c recurrence) attr() any { return ir.Recurrence(c) }
+
+func (c recurrence) define(in []*Tensor) []*Tensor {
+	r, factor := in[0], in[1]
+	for reach := 1; reach < r.shape()[c.Axis]; reach *= 2 {
+		r = r.Add(factor.Mul(r.shifted(c.Axis, reach, 0)))
+		factor = factor.Mul(factor.shifted(c.Axis, reach, 0))
 	}
-	return g.Mul(y.shifted(axis, 1, 1))
+	return one(r)
 }
 
 // shifted moves t's elements by places along axis, and fills the gap.

@@ -173,3 +173,12 @@ func isOp(f *ast.FuncDecl) bool {
 	}
 	return strings.TrimPrefix(types.ExprString(f.Type.Results.List[0].Type), "[]") == "*Tensor"
 }
+
+func TestCumProdGradientAtZerosAndUnderflow(t *testing.T) {
+	grad := tensor.Grad(func(x *tensor.Tensor) *tensor.Tensor { return x.CumProd(0).Sum() })
+	// The sum is a + ab + abc + abcd + abcde.
+	wantSame(t, "at zeros", grad(doubles(2, 0, 3, 0, 5)), []float64{1, 8, 0, 0, 0})
+	wantSame(t, "past an underflow", grad(doubles(0x1p-600, 0x1p-600, 3)).Select(0, 1).Mul(0x1p600).Reshape(1), []float64{4})
+	second := tensor.Grad(func(x *tensor.Tensor) *tensor.Tensor { return grad(x).Select(0, 1) })
+	wantSame(t, "of a + ac + acd + acde", second(doubles(2, 0, 3, 0, 5)), []float64{4, 0, 2, 36, 0})
+}

@@ -95,8 +95,13 @@ func (e *emitter) offset(c *cursor, p *point) int {
 	return p.at*c.strides[e.vector] + p.shift*c.strides[p.dim]
 }
 
+// run returns n of c's elements, stride apart, from the given one.
+func (c *cursor) run(first, stride, n int) vec.Mem {
+	return vec.Mem{DType: c.dtype, Ptr: c.ptr, Offset: first * c.dtype.Size(), Stride: stride, N: n}
+}
+
 func (e *emitter) mem(c *cursor, p *point) vec.Mem {
-	m := vec.Mem{DType: c.dtype, Ptr: c.ptr, Offset: e.offset(c, p) * c.dtype.Size(), Stride: c.strides[e.vector], N: p.lanes}
+	m := c.run(e.offset(c, p), c.strides[e.vector], p.lanes)
 	if p.lanes == 1 {
 		m.Stride = 0
 	}
@@ -155,11 +160,11 @@ func (e *emitter) compute(p *point, i int) vec.V {
 
 // storeAt stores the given outputs at each point. It computes a point's values first, since an output may be an input.
 func (e *emitter) storeAt(points []*point, outputs []int) {
-	for _, p := range points {
+	e.Interleave(len(points), func(k int) {
 		for _, out := range outputs {
-			e.value(p, e.Results[out])
+			e.value(points[k], e.Results[out])
 		}
-	}
+	})
 	for _, p := range points {
 		for _, out := range outputs {
 			e.store(e.outs[out], p, e.value(p, e.Results[out]))
@@ -243,19 +248,44 @@ type tile struct {
 	given            map[int][][]vec.V // by Instr, row and vector
 }
 
+// loadTile transposes the inputs that are dense along dim, although they are not along the vector dim.
+func (e *emitter) loadTile(dim, first, rows, start, width int) tile {
+	t := tile{dim: dim, first: first, rows: rows, start: start, width: width, given: map[int][][]vec.V{}}
+	for i, c := range e.sources {
+		if e.Code[i].Op != ir.Input || abs(c.strides[dim]) != 1 || abs(c.strides[e.vector]) <= 1 {
+			continue
+		}
+		columns := make([]vec.V, e.Lanes())
+		for k := range columns {
+			if columns[k] = columns[0]; k < width {
+				columns[k] = e.Load(c.run(first*c.strides[dim]+(start+k)*c.strides[e.vector], c.strides[dim], rows))
+			}
+		}
+		for _, v := range e.Transpose(columns)[:rows] {
+			t.given[i] = append(t.given[i], []vec.V{v})
+		}
+	}
+	return t
+}
+
+// tilePoints returns the points of one of t's rows, with their given values.
+func (e *emitter) tilePoints(t tile, row int) []*point {
+	points := e.points(t.start, t.width)
+	for k, p := range points {
+		p.dim, p.shift = t.dim, t.first+row
+		for i, values := range t.given {
+			p.values[i] = values[row][k]
+		}
+	}
+	return points
+}
+
 // maxUnrolled is the most instructions that are written out for a whole tile.
 const maxUnrolled = 200
 
 // finishTile computes and stores the outputs on t. Long code goes through memory, to be a loop over the rows.
 func (e *emitter) finishTile(t tile) {
 	all := ir.AllAxes(len(e.Results)).List()
-	rowPoints := func(row int) []*point {
-		points := e.points(t.start, t.width)
-		for _, p := range points {
-			p.dim, p.shift = t.dim, t.first+row
-		}
-		return points
-	}
 	work := len(e.Results)
 	for i := range e.Code {
 		if in := &e.Code[i]; in.Row && in.Op != ir.Const && t.given[i] == nil {
@@ -264,10 +294,7 @@ func (e *emitter) finishTile(t tile) {
 	}
 	if t.rows == 1 || work*t.rows*ceilDiv(t.width, e.Lanes()) <= maxUnrolled {
 		for row := range t.rows {
-			for k, p := range rowPoints(row) {
-				for i, values := range t.given {
-					p.values[i] = values[row][k]
-				}
+			for _, p := range e.tilePoints(t, row) {
 				e.storeAt([]*point{p}, all)
 			}
 		}
@@ -281,17 +308,18 @@ func (e *emitter) finishTile(t tile) {
 		strides := make([]int, len(e.Dims))
 		strides[e.vector], strides[t.dim] = 1, roundUp(t.width, e.Lanes())
 		c := e.scratch(e.Code[i].DType, strides, t.rows*strides[t.dim])
-		e.Advance(c.ptr, -e.offset(c, rowPoints(0)[0])*c.dtype.Size())
-		for row, values := range t.given[i] {
-			for k, p := range rowPoints(row) {
-				e.store(c, p, values[k])
+		e.Advance(c.ptr, -e.offset(c, e.tilePoints(t, 0)[0])*c.dtype.Size())
+		for row := range t.rows {
+			for _, p := range e.tilePoints(t, row) {
+				e.store(c, p, p.values[i])
 			}
 		}
 		cursors = append(slices.DeleteFunc(cursors, func(old *cursor) bool { return old == e.sources[i] }), c)
 		e.sources[i] = c
 	}
+	t.given = nil
 	e.repeat(t.rows, t.dim, 1, cursors, func() {
-		for _, p := range rowPoints(0) {
+		for _, p := range e.tilePoints(t, 0) {
 			e.storeAt([]*point{p}, all)
 		}
 	})

@@ -38,6 +38,9 @@ func apply[T any](t *testing.T, d ir.Device, p ir.Prim, in ...array) ([]T, error
 		spec.Inputs, refs = append(spec.Inputs, ir.Dense(x.Type, nil)), append(refs, x.Ref)
 	}
 	g.Outputs = []*ir.Node{g.Add(&p, g.Inputs...)}
+	if p.Op == ir.Call {
+		g.Outputs[0] = g.Add(&ir.Prim{Op: ir.Result}, g.Outputs[0])
+	}
 	program, err := d.Compile(&g, spec)
 	if err != nil {
 		t.Fatal(err)
@@ -157,7 +160,7 @@ func TestCheckFindsOneBadElementAmongMany(t *testing.T) {
 
 // A streaming store faults unless it is aligned, which only some of these rows are.
 func TestResultsThatOutgrowTheCache(t *testing.T) {
-	for _, columns := range []int{4096, 4099, 300001} {
+	for _, columns := range []int{5, 4096, 4099, 300001} {
 		rows := 4<<20/columns + 3
 		column, row := filled(rows, func(i int) int64 { return int64(i * columns) }), filled(columns, func(i int) int64 { return int64(i) })
 		want := filled(rows*columns, func(i int) int64 { return int64(i) })
@@ -167,4 +170,47 @@ func TestResultsThatOutgrowTheCache(t *testing.T) {
 			}
 		}
 	}
+}
+
+func testNarrowRows[T int16 | float32 | float64](t *testing.T, d ir.Device, dtype ir.DType) {
+	const planes, rows = 2, 37
+	for _, n := range []int{2, 3, 5, 9, 12, 19, 35} {
+		x := filled(planes*rows*n, func(i int) T { return T(i % 1000) })
+		whole, row, column := arrayOf(dtype, x, planes, rows, n), arrayOf(dtype, x[1:], planes, 1, n), arrayOf(dtype, x[2:], rows, 1)
+		ofRow := func(i int) T { return x[1+i/(rows*n)*n+i%n] }
+		ofColumn := func(i int) T { return x[2+i/n%rows] }
+		expect(t, d, filled(len(x), func(i int) T { return x[i] - ofRow(i) }), ir.Prim{Op: ir.Sub}, whole, row)
+		expect(t, d, filled(len(x), func(i int) T { return ofColumn(i) - x[i] }), ir.Prim{Op: ir.Sub}, column, whole)
+		chosen := filled(rows, func(i int) bool { return i%3 == 0 })
+		want := filled(len(x), func(i int) T { return map[bool]T{true: ofRow(i), false: ofColumn(i)}[chosen[i/n%rows]] })
+		expect(t, d, want, ir.Prim{Op: ir.Where}, arrayOf(ir.Bool, chosen, rows, 1), row, column)
+	}
+}
+
+func TestBroadcastsAlongNarrowRows(t *testing.T) {
+	eachISA(t, func(t *testing.T, d ir.Device) {
+		testNarrowRows[int16](t, d, ir.Int16)
+		testNarrowRows[float32](t, d, ir.Float32)
+		testNarrowRows[float64](t, d, ir.Float64)
+	})
+}
+
+func TestCumulativeOpsAlongDenseRows(t *testing.T) {
+	const rows, n = 43, 29
+	rng := rand.New(rand.NewPCG(1, 2))
+	x := filled(rows*n, func(int) float32 { return []float32{-2, -1, 0.5, 1}[rng.IntN(4)] })
+	factors := filled(rows*n, func(int) float32 { return float32(rng.IntN(3) - 1) })
+	sums, products, recurring := slices.Clone(x), slices.Clone(x), slices.Clone(x)
+	for i := range x {
+		if i%n > 0 {
+			sums[i], products[i], recurring[i] = sums[i-1]+x[i], products[i-1]*x[i], x[i]+factors[i]*recurring[i-1]
+		}
+	}
+	in := arrayOf(ir.Float32, x, rows, n)
+	recurrence := ir.NewFunc(ir.Func{Attr: ir.Recurrence{Axis: 1}, Results: []ir.Type{in.Type}})
+	eachISA(t, func(t *testing.T, d ir.Device) {
+		expect(t, d, sums, ir.Prim{Op: ir.CumSum, Axis: 1}, in)
+		expect(t, d, products, ir.Prim{Op: ir.CumProd, Axis: 1}, in)
+		expect(t, d, recurring, ir.Prim{Op: ir.Call, Func: recurrence}, in, arrayOf(ir.Float32, factors, rows, n))
+	})
 }

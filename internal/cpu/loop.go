@@ -12,8 +12,9 @@ type loopPlan struct {
 	vector int
 	// cross, unless negative, is a dim along which some inputs are dense
 	// although they are not along vector. They are transposed in registers.
-	cross int
-	cost  float64 // of one point, in simple instructions
+	cross  int
+	packed bool    // see packsRows
+	cost   float64 // of one point, in simple instructions
 	streaming
 }
 
@@ -45,6 +46,9 @@ func planLoop(s *compile.Step, lanes int) loopPlan {
 			}
 		}
 		p.cost = ops * float64(ceilDiv(n, lanes)) / float64(n)
+		if p.packed = vector == len(l.Dims)-1 && packsRows(s, lanes); p.packed {
+			p.cross, p.cost = -1, float64(cost(l)+1)/float64(lanes)
+		}
 		if l.Reduced.Has(vector) {
 			p.cost += float64(12*l.Passes()) / float64(rowSize(l))
 		}
@@ -87,7 +91,7 @@ func (b *builder) addLoop(s *compile.Step) error {
 		cut.unit[plan.cross] = lanes
 		cut.grow([]int{plan.cross}, 4*lanes)
 	}
-	if plan.streaming = b.planStreaming(s, plan, lanes); plan.skew != 0 {
+	if plan.streaming = b.planStreaming(s, plan, lanes); plan.skew != 0 || plan.packed {
 		cut.unit[plan.vector-1] = lanes
 		cut.grow([]int{plan.vector - 1}, lanes)
 	}
@@ -124,7 +128,13 @@ func (b *builder) addLoop(s *compile.Step) error {
 	})
 }
 
-func (p loopPlan) params() []int { return []int{p.vector, p.cross, int(p.streamed), p.skew} }
+func (p loopPlan) params() []int {
+	params := []int{p.vector, p.cross, int(p.streamed), p.skew, 0}
+	if p.packed {
+		params[4] = 1
+	}
+	return params
+}
 
 // unlessSame skips a copy that is part of an update in place.
 func unlessSame(from, to address, run func(*worker, int)) func(*worker, int) {

@@ -3,9 +3,13 @@ package cpu
 import (
 	"slices"
 
+	"github.com/slope/slope/internal/compile"
 	"github.com/slope/slope/internal/ir"
 	"github.com/slope/slope/internal/vec"
 )
+
+// longChain is the cost of an op whose instructions mostly wait for one another, as in a polynomial.
+const longChain = 16
 
 // emit writes the kernel of a Loop.
 func (p loopPlan) emit(e *emitter) {
@@ -19,13 +23,26 @@ func (p loopPlan) emit(e *emitter) {
 	}
 	// Several vectors at a time hide the latency of an accumulator, and the cost of the loop.
 	unroll := max(1, min(4, e.Target().Regs*3/2/cost(e.Loop)))
+	if isElementwise(e.Loop) && slices.ContainsFunc(e.Code, func(in compile.Instr) bool { return in.Cost() >= longChain }) {
+		unroll = 1 << min(2, e.Target().Regs*2/cost(e.Loop))
+	}
 	if slices.ContainsFunc(e.cursors, func(c *cursor) bool { return abs(c.strides[e.vector])*c.dtype.Size() >= cacheLine }) {
 		unroll = 1 // each lane is a stream of its own, and the processor follows only so many
 	}
-	if p.skew != 0 {
+	switch {
+	case p.packed:
+		e.packingRows(unroll)
+	case p.skew != 0:
 		e.skewed(p.skew, unroll)
-		return
+	case e.cumulatesInTiles():
+		e.cumulatingTiles()
+	default:
+		e.inPasses(unroll)
 	}
+}
+
+// inPasses writes the kernel that suits any Loop.
+func (e *emitter) inPasses(unroll int) {
 	passes := e.planPasses()
 	var rowOutputs []int
 	for out, result := range e.Results {
@@ -182,6 +199,9 @@ func (e *emitter) visit(p pass, points []*point, sums [][]vec.V) {
 func (e *emitter) accumulate(p *point, i int, sum vec.V) vec.V {
 	in := &e.Code[i]
 	factors := in.Args
+	if in.Cumulates() && len(factors) == 2 {
+		return e.MulAdd(e.value(p, in.Args[1]), sum, e.value(p, in.Args[0]))
+	}
 	if arg := in.Args[0]; in.Op == ir.ReduceSum && !e.Ordered && e.Code[arg].Op == ir.Mul && !e.Code[arg].Row && e.sources[arg] == nil {
 		factors = e.Code[arg].Args
 	}
@@ -274,23 +294,7 @@ func (e *emitter) transposing(cross int) {
 	e.nest(dimsExcept(e.kept(), e.vector, cross), e.cursors, func() {
 		e.strips(cross, lanes, e.cursors, func(first, rows int) {
 			e.strips(e.vector, lanes, e.cursors, func(start, width int) {
-				t := tile{dim: cross, first: first, rows: rows, start: start, width: width, given: map[int][][]vec.V{}}
-				for i, c := range e.sources {
-					if e.Code[i].Op != ir.Input || c.strides[cross] != 1 || c.strides[e.vector] == 0 || c.strides[e.vector] == 1 {
-						continue
-					}
-					columns := make([]vec.V, lanes)
-					for k := range columns {
-						if columns[k] = columns[0]; k < width {
-							offset := (first + (start+k)*c.strides[e.vector]) * c.dtype.Size()
-							columns[k] = e.Load(vec.Mem{DType: c.dtype, Ptr: c.ptr, Offset: offset, Stride: 1, N: rows})
-						}
-					}
-					for _, v := range e.Transpose(columns)[:rows] {
-						t.given[i] = append(t.given[i], []vec.V{v})
-					}
-				}
-				e.finishTile(t)
+				e.finishTile(e.loadTile(cross, first, rows, start, width))
 			})
 		})
 	})

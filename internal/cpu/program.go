@@ -62,6 +62,9 @@ func (d *device) Compile(g *ir.Graph, spec *ir.Spec) (ir.Program, error) {
 func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 	target := target
 	target.Threads, target.Cache = Threads(), cacheBytes
+	if !spec.Exact {
+		target.Keeps = isRecurrence
+	}
 	b := &builder{program: new(program), spec: spec, isa: isa, fallback: vec.Portable}
 	if spec.Steady != nil && !spec.Exact {
 		b.filters, target.Variant = map[int]bool{}, b.variant
@@ -153,7 +156,9 @@ func (b *builder) add(s *compile.Step) error {
 	case ir.Scatter, ir.ScatterAdd:
 		return b.addScatter(s)
 	case ir.CumSum, ir.CumProd:
-		return b.addCumulative(s)
+		return b.addCumulative(s, s.Node.Op, s.Node.Axis)
+	case ir.Call:
+		return b.addCumulative(s, ir.CumSum, s.Node.Func.Attr.(ir.Recurrence).Axis)
 	case ir.ArgSort:
 		return b.addSort(s)
 	case ir.Check:

@@ -30,7 +30,7 @@ func (b *builder) planStreaming(s *compile.Step, p loopPlan, lanes int) (plan st
 			// Rows must be long, since the vectors at their ends are not streamed.
 			if d == p.vector-1 && isElementwise(s.Loop) && p.cross < 0 && s.Loop.Dims[p.vector] >= 16*lanes && stride > 0 {
 				skew = stride % lanes
-			} else if d != p.vector {
+			} else if d != p.vector && (d != p.vector-1 || !p.packed) {
 				ok = ok && stride%lanes == 0
 			}
 		}

@@ -63,3 +63,6 @@ type Attention struct {
 
 // AttentionGrad takes (q, k, v, out, lse, the gradient of out [, mask]) of an [Attention], and gives the gradients of (q, k, v).
 type AttentionGrad Attention
+
+// Recurrence takes (b, a), of one type, and gives r[i] = b[i] + a[i]*r[i-1] along Axis. r[0] is b[0], and a[0] must be finite.
+type Recurrence struct{ Axis int }
