@@ -116,7 +116,7 @@ func (b *binding) compile(tr *trace, outputs []*Tensor, exact bool) {
 // forDevice returns a concrete tensor in the form that a program on d takes it in.
 func forDevice(t *Tensor, d Device) *Tensor {
 	if t.ref.Device == d || t.isHostValue() {
-		return t
+		return t.kept()
 	}
 	return transfer(t.rowMajor(), d)
 }

@@ -61,7 +61,7 @@ func FromSlice[E Element](data []E, shape ...int) *Tensor {
 // Adopt is FromSlice without the copy. The tensor takes data over, and the
 // caller must not change it for as long as the tensor, or any view of it, is in use.
 func Adopt[E Element](data []E, shape ...int) *Tensor {
-	buffer := &ir.Buffer{Device: CPU, Host: unsafe.Pointer(unsafe.SliceData(data))}
+	buffer := &ir.Buffer{Device: CPU, Host: unsafe.Pointer(unsafe.SliceData(data)), Owner: ir.User}
 	return &Tensor{layout: layoutFor[E](len(data), shape), ref: ir.Ref{Buffer: buffer}}
 }
 

@@ -5,7 +5,9 @@ import (
 	"sync"
 
 	"github.com/slope/slope/internal/cache"
+	"github.com/slope/slope/internal/cpu"
 	"github.com/slope/slope/internal/ir"
+	"github.com/slope/slope/internal/recycle"
 )
 
 // A program is a graph compiled for the layouts and devices of some operands.
@@ -14,6 +16,7 @@ type program struct {
 	device   Device
 	operands []placement
 	outputs  []ir.Output
+	op       *recycle.Op // for an eager run
 }
 
 // A placement is all that a program knows about an operand.
@@ -55,7 +58,7 @@ func newProgram(g *ir.Graph, d Device, in []*Tensor, spec *ir.Spec) program {
 	var err error
 	p.Program, err = d.Compile(g, spec)
 	must(err)
-	p.outputs = p.Outputs()
+	p.outputs, p.op = p.Outputs(), recycle.NewOp(p.Program, spec.Inputs)
 	return p
 }
 
@@ -113,24 +116,50 @@ var refLists = sync.Pool{New: func() any { return new([]ir.Ref) }}
 
 func (p *program) run(in, out []*Tensor) {
 	list := refLists.Get().(*[]ir.Ref)
-	refs := (*list)[:0]
+	refs, leases := (*list)[:0], false
 	for _, t := range in {
-		refs = append(refs, t.ref)
+		refs, leases = append(refs, t.ref), leases || t.ref.Owner != nil
 	}
 	for i, o := range p.outputs {
-		if o.View == nil {
-			out[i] = allocate(o.Layout, p.device)
-		} else {
+		switch {
+		case o.View != nil:
 			out[i] = &Tensor{layout: o.Layout, ref: in[o.View.Input].ref}
 			out[i].ref.Offset += o.View.Offset
+		case p.op.Leases(i):
+			out[i], leases = &Tensor{layout: o.Layout}, true
+		default:
+			out[i] = allocate(o.Layout, p.device)
 		}
 		refs = append(refs, out[i].ref)
 	}
-	err := p.Run(context.Background(), refs[:len(in)], refs[len(in):])
+	var err error
+	if leases {
+		err = cpu.Recycler.Run(p.op, refs[:len(in)], refs[len(in):])
+		for i, ref := range refs[len(in):] {
+			out[i].ref = ref
+		}
+	} else {
+		err = p.Run(context.Background(), refs[:len(in)], refs[len(in):])
+	}
 	clear(refs)
 	*list = refs
 	refLists.Put(list)
 	must(err)
+}
+
+// place returns where a concrete tensor's elements are, for any use but as the operand of an eager op.
+func (t *Tensor) place() ir.Ref {
+	ref, err := cpu.Recycler.Keep(t.ref)
+	must(err)
+	return ref
+}
+
+// kept returns a concrete tensor as one whose ref is its place.
+func (t *Tensor) kept() *Tensor {
+	if ref := t.place(); ref != t.ref {
+		return &Tensor{layout: t.layout, ref: ref}
+	}
+	return t
 }
 
 // rowMajor returns the value of a concrete tensor with its elements in order and no gaps.

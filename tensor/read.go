@@ -32,7 +32,7 @@ func CopyTo[E Element](dst []E, t *Tensor) {
 		fail("the slice has length %d, and shape %v has %d elements", len(dst), t.shape(), t.Size())
 	}
 	if t = t.concrete().Cast(DTypeOf[E]()).rowMajor(); len(dst) > 0 {
-		must(t.Device().Read(unsafe.Slice((*byte)(unsafe.Pointer(&dst[0])), t.layout.Bytes()), t.ref))
+		must(t.Device().Read(unsafe.Slice((*byte)(unsafe.Pointer(&dst[0])), t.layout.Bytes()), t.place()))
 	}
 }
 
@@ -59,12 +59,12 @@ func (t *Tensor) onHost() *Tensor { return t.concrete().To(CPU) }
 // scalar returns the first element of a CPU tensor.
 func (t *Tensor) scalar() ir.Scalar {
 	defer keepAlive(t)
-	return ir.Load(t.DType(), t.ref.Pointer())
+	return ir.Load(t.DType(), t.place().Pointer())
 }
 
 // memory returns the bytes of a dense CPU tensor. They are valid only while t is
 // reachable, since the pool then reuses them: call keepAlive after the last use.
-func (t *Tensor) memory() []byte { return elements[byte](t.ref, t.layout.Bytes()) }
+func (t *Tensor) memory() []byte { return elements[byte](t.place(), t.layout.Bytes()) }
 
 func elements[E any](r ir.Ref, n int) []E {
 	if n == 0 {

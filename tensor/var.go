@@ -48,7 +48,7 @@ func newVersion(value *Tensor) *version {
 	refuseLostValue(value)
 	value = value.concrete()
 	own := value.rowMajor()
-	return &version{tensor: own, shared: own.ref.Buffer == value.ref.Buffer}
+	return &version{tensor: own.kept(), shared: own.ref.Buffer == value.ref.Buffer}
 }
 
 func (v *Var) resolve() *Var {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slope/slope/internal/ir"
 	"github.com/slope/slope/internal/pool"
+	"github.com/slope/slope/internal/recycle"
 )
 
 // Host is the processor that the program runs on.
@@ -31,8 +32,14 @@ var memory = pool.Pool{MinBudget: 16 << 20, MaxBudget: 256 << 20, Free: release,
 	return ir.Buffer{Device: Host, Host: start}, err
 }}
 
+// Recycler runs eager ops.
+var Recycler = &recycle.Recycler{Device: Host, Pool: &memory, Check: checkLimit}
+
 // Trim gives the blocks that are waiting for reuse back to the system.
-func Trim() { memory.Trim() }
+func Trim() {
+	Recycler.Flush()
+	memory.Trim()
+}
 
 func allocate(bytes int) unsafe.Pointer {
 	// Go aligns an object whose size is a multiple of the cache line to one.

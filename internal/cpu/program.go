@@ -3,6 +3,7 @@ package cpu
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -23,6 +24,8 @@ type program struct {
 	// threaded says that there is enough work to be worth moving data between cores.
 	threaded bool
 	seated   bool // a run waits for one of the seats
+	// costToRepeat is a run's estimated nanoseconds on one thread, or infinite if it runs a user's kernel.
+	costToRepeat float64
 }
 
 // A phase is work whose tasks can run in any order, on any thread. A step has one or more.
@@ -107,6 +110,9 @@ func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 	}
 	blocks := slices.ContainsFunc(b.plan.Steps, func(s *compile.Step) bool { return s.Node.Op == ir.Custom })
 	b.seated = cost > 200e3 && cost < 200e6 && !blocks
+	if b.costToRepeat = cost; blocks {
+		b.costToRepeat = math.Inf(1)
+	}
 	b.threaded = parallel > minThreadedProgram && parallel > cost/2 || parallel > 10*minThreadedProgram
 	return b.program, nil
 }
@@ -208,6 +214,8 @@ func (b *builder) address(v compile.View) address {
 }
 
 func (p *program) Outputs() []ir.Output { return p.plan.Outputs }
+
+func (p *program) CostToRepeat() float64 { return p.costToRepeat }
 
 func (p *program) Plan() *compile.Plan { return p.plan }
 

@@ -25,7 +25,14 @@ type Buffer struct {
 	Device Device
 	Host   unsafe.Pointer // the address, on the CPU
 	Addr   uintptr        // the address, on any other device
+	// Owner is nil, User, or a lease of package recycle, which alone knows the address.
+	Owner any
 }
+
+// User is the Owner of a user's slice, which may change once no tensor refers to it.
+var User any = user{}
+
+type user struct{}
 
 // A Ref is the place of a tensor's first element.
 type Ref struct {

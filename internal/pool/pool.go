@@ -52,6 +52,9 @@ type Block struct {
 	idle time.Time // when a sweep first found it free
 }
 
+// Suits reports whether Get might return b for so many bytes.
+func (b *Block) Suits(bytes int) bool { return b.size == sizeClass(bytes) }
+
 type loan struct {
 	handle weak.Pointer[ir.Buffer]
 	block  *Block
@@ -60,7 +63,7 @@ type loan struct {
 // A spacedBuffer shares its page with few others. To make a weak pointer, the runtime walks a list of all those on the page.
 type spacedBuffer struct {
 	ir.Buffer
-	_ [224]byte
+	_ [208]byte
 }
 
 // Stats counts a pool's bytes.
@@ -99,10 +102,21 @@ func (p *Pool) Lend(bytes int) (*ir.Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.lend(b), nil
+}
+
+// LendBlock turns a block from Get into a buffer from Lend.
+func (p *Pool) LendBlock(b *Block) *ir.Buffer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lend(b)
+}
+
+func (p *Pool) lend(b *Block) *ir.Buffer {
 	handle := &(&spacedBuffer{Buffer: b.Buffer}).Buffer
 	p.loans = append(p.loans, loan{weak.Make(handle), b})
 	p.lent += b.size
-	return handle, nil
+	return handle
 }
 
 // Trim collects garbage and gives every free block back to the system.
@@ -213,12 +227,15 @@ func (p *Pool) watch() {
 		return
 	}
 	p.watching = true
-	runtime.AddCleanup(new(*byte), func(p *Pool) {
+	AfterCollection(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.sweep()
 		p.release(maxIdle)
 		p.watching = false
 		p.watch()
-	}, p)
+	})
 }
+
+// AfterCollection calls f on another goroutine, after the next garbage collection.
+func AfterCollection(f func()) { runtime.AddCleanup(new(*byte), func(f func()) { f() }, f) }

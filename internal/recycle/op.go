@@ -1,0 +1,86 @@
+package recycle
+
+import "github.com/slope/slope/internal/ir"
+
+const (
+	// Smaller results come from the Go heap, and larger ones do not stay in cache anyway.
+	minLeased = 2 << 10
+	maxLeased = 16 << 20
+	// An op is cheap if it takes at most so many nanoseconds for each byte of its results, which
+	// is a few times as long as writing them to main memory. Repeating another would cost too much.
+	maxCost = 0.125
+	// One result is computed again by computing them all.
+	maxResults = 4
+)
+
+// An Op is a program with what has been learnt about its results.
+type Op struct {
+	ir.Program
+	operands []int    // bytes
+	results  []result // nil if none is leased
+}
+
+// A result is one of an Op's. Its ages are measured on the Recycler's clock.
+type result struct {
+	op    *Op
+	bytes int // 0 if it is not leased
+
+	// The greatest ages at which one was read, in the period that ends at until and in the one before.
+	longest, previous, until int64
+}
+
+// A repeatable program has no effects, and always gives the same results.
+type repeatable interface {
+	// CostToRepeat estimates a run's nanoseconds on one thread. It is infinite if the program must not be repeated.
+	CostToRepeat() float64
+}
+
+// NewOp returns p, which takes operands of the given layouts, as an Op.
+func NewOp(p ir.Program, operands []*ir.Layout) *Op {
+	op := &Op{Program: p}
+	again, ok := p.(repeatable)
+	if !ok || len(p.Outputs()) > maxResults {
+		return op
+	}
+	var results []result
+	total := 0
+	for _, o := range p.Outputs() {
+		r := result{op: op}
+		if bytes := o.Layout.Bytes(); o.View == nil && bytes >= minLeased && bytes <= maxLeased {
+			// Until more is known, a result is safe for a few ops.
+			r.bytes, r.longest, total = bytes, 4*int64(bytes), total+bytes
+		}
+		results = append(results, r)
+	}
+	if total > 0 && again.CostToRepeat() <= maxCost*float64(total) {
+		op.results = results
+		for _, l := range operands {
+			first, last := l.Span()
+			op.operands = append(op.operands, (last-first+1)*l.DType.Size())
+		}
+	}
+	return op
+}
+
+// Leases reports whether the Recycler allocates result i.
+func (op *Op) Leases(i int) bool { return op.results != nil && op.results[i].bytes > 0 }
+
+// memorySpan is how many lifetimes a period lasts. A late read is remembered
+// for one or two periods, which bounds the share of results that are computed twice.
+const memorySpan = 8
+
+// lifetimeAt returns the greatest age at which such a result has lately been read.
+func (r *result) lifetimeAt(now int64) int64 {
+	if now >= r.until {
+		r.previous, r.longest = r.longest, 0
+		r.until = now + memorySpan*max(r.previous, int64(r.bytes))
+	}
+	return max(r.longest, r.previous)
+}
+
+func (r *result) observe(age, now int64) {
+	if age > r.lifetimeAt(now) {
+		r.until = now + memorySpan*max(age, int64(r.bytes))
+	}
+	r.longest = max(r.longest, age)
+}

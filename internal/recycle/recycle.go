@@ -1,0 +1,194 @@
+// Package recycle writes the results of cheap eager ops to memory that is still in cache.
+//
+// Only the garbage collector knows that a result is no longer used, and by the time that it
+// does, the memory has left the caches. So a result gets a lease on its memory. Once it is older
+// than any that its op's results have lately been read at, a new result takes the memory over.
+// Tensors are immutable and ops deterministic, so a wrong guess costs only time: the lease holds
+// the op and its operands, and computes the value again if it turns out to be wanted.
+package recycle
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"weak"
+
+	"github.com/slope/slope/internal/ir"
+	"github.com/slope/slope/internal/pool"
+)
+
+const (
+	// The oldest leases are kept for good when there are more than these.
+	maxRecent      = 64
+	maxRecentBytes = 64 << 20
+	// A result that is read so often is no temporary.
+	maxReads = 8
+	// maxBurden limits the bytes that one lease may keep reachable or have to compute again.
+	// Each op counts for at least minBurden, so x = x.Add(y) in a loop makes short chains.
+	maxBurden = 256 << 20
+	minBurden = 4 << 20
+)
+
+// A Recycler runs ops whose operands and results may be leased. It is safe for concurrent use.
+type Recycler struct {
+	Device ir.Device
+	Pool   *pool.Pool // Device's
+	// Check refuses the sizes that Device would.
+	Check func(bytes int) error
+
+	mu     sync.Mutex
+	clock  int64    // the bytes of all results so far that could have been leased
+	recent []*lease // those that have a block, oldest first
+	bytes  int      // in recent
+	// Those that have lost their block since the last collection, and before it.
+	evicted, suspects []weak.Pointer[lease]
+	watching          bool
+}
+
+// A lease is a result that is recent (it has a block), kept, or evicted (it has neither).
+type lease struct {
+	ir.Buffer // what tensors refer to. It has no address, so a use behind the Recycler's back faults.
+	*result
+	in     []ir.Ref // nil once it is kept
+	burden int
+	born   int64
+
+	block       *pool.Block
+	kept        *ir.Buffer
+	pins, reads int
+
+	room [3]ir.Ref
+}
+
+func leaseOf(ref ir.Ref) *lease {
+	l, _ := ref.Owner.(*lease)
+	return l
+}
+
+// Run runs op. The caller allocates the results for which op.Leases is false, and Run the others.
+func (r *Recycler) Run(op *Op, in, out []ir.Ref) error {
+	list := refLists.Get().(*[]ir.Ref)
+	memory := append(append((*list)[:0], in...), out...)
+	pinned, succeeded := 0, false
+	defer func() {
+		r.finish(in[:pinned], out, succeeded)
+		clear(memory)
+		*list = memory
+		refLists.Put(list)
+	}()
+	if err := r.start(op, in, out, memory, &pinned); err != nil {
+		return err
+	}
+	err := op.Run(context.Background(), memory[:len(in)], memory[len(in):])
+	succeeded = err == nil
+	return err
+}
+
+var refLists = sync.Pool{New: func() any { return new([]ir.Ref) }}
+
+// start pins the operands and leases the results, and puts the addresses of both in memory.
+func (r *Recycler) start(op *Op, in, out, memory []ir.Ref, pinned *int) (err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	burden := 0
+	for i, ref := range in {
+		l := leaseOf(ref)
+		if l != nil {
+			if err := r.read(l); err != nil {
+				return err
+			}
+			l.pins++
+			memory[i].Buffer = l.memory()
+		}
+		switch *pinned++; {
+		case ref.Owner == ir.User:
+			burden = maxBurden // it may change once the op is over
+		case l != nil && l.kept == nil:
+			burden += l.burden
+		case op.results != nil:
+			burden += op.operands[i]
+		}
+	}
+	for i := range out {
+		if op.Leases(i) {
+			if out[i].Buffer, memory[len(in)+i].Buffer, err = r.allocate(&op.results[i], in, burden); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// allocate returns the buffer for a tensor to refer to, and its memory.
+func (r *Recycler) allocate(of *result, in []ir.Ref, burden int) (buffer, memory *ir.Buffer, err error) {
+	if err := r.Check(of.bytes); err != nil {
+		return nil, nil, err
+	}
+	now := r.clock
+	r.clock += int64(of.bytes)
+	if burden += max(of.bytes, minBurden); burden > maxBurden || of.lifetimeAt(now) > maxRecentBytes {
+		memory, err = r.Device.Alloc(of.bytes)
+		return memory, memory, err
+	}
+	l := &lease{result: of, burden: burden, born: r.clock}
+	if l.block = r.evict(of.bytes, now); l.block == nil {
+		if l.block, err = r.Pool.Get(of.bytes); err != nil {
+			return nil, nil, err
+		}
+	}
+	l.Device, l.Owner, l.in = r.Device, l, append(l.room[:0], in...)
+	return &l.Buffer, l.memory(), nil
+}
+
+// evict takes a block of the given size from the youngest lease that is past its time. It returns nil if there is none.
+func (r *Recycler) evict(bytes int, now int64) *pool.Block {
+	for i, l := range slices.Backward(r.recent) {
+		// Half as long again allows for loops whose rounds differ a little.
+		if lifetime := l.lifetimeAt(now); l.block.Suits(bytes) && l.pins == 0 && now-l.born >= lifetime+lifetime/2 {
+			r.evicted = append(r.evicted, weak.Make(l))
+			return r.remove(i)
+		}
+	}
+	return nil
+}
+
+// remove takes the block from recent[i].
+func (r *Recycler) remove(i int) *pool.Block {
+	l := r.recent[i]
+	block := l.block
+	r.recent, r.bytes, l.block = slices.Delete(r.recent, i, i+1), r.bytes-l.bytes, nil
+	return block
+}
+
+// finish unpins the operands, and lets the results be evicted.
+func (r *Recycler) finish(in, out []ir.Ref, succeeded bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, ref := range in {
+		if l := leaseOf(ref); l != nil {
+			l.pins--
+		}
+	}
+	for _, ref := range out {
+		// A result that is a view of an operand has that one's lease.
+		if ref.Buffer == nil || slices.ContainsFunc(in, func(in ir.Ref) bool { return in.Buffer == ref.Buffer }) {
+			continue
+		}
+		if l := leaseOf(ref); l != nil && succeeded {
+			r.recent, r.bytes = append(r.recent, l), r.bytes+l.bytes
+		} else if l != nil {
+			r.Pool.Put(l.block)
+		}
+	}
+	for len(r.recent) > maxRecent || r.bytes > maxRecentBytes {
+		r.keep(r.recent[0])
+	}
+	r.watch()
+}
+
+func (l *lease) memory() *ir.Buffer {
+	if l.block != nil {
+		return &l.block.Buffer
+	}
+	return l.kept
+}
