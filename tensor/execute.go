@@ -58,7 +58,10 @@ func newProgram(g *ir.Graph, d Device, in []*Tensor, spec *ir.Spec) program {
 	var err error
 	p.Program, err = d.Compile(g, spec)
 	must(err)
-	p.outputs, p.op = p.Outputs(), recycle.NewOp(p.Program, spec.Inputs)
+	p.outputs, p.op = p.Outputs(), &recycle.Op{Program: p.Program}
+	if d == CPU {
+		p.op = recycle.NewOp(p.Program, spec.Inputs)
+	}
 	return p
 }
 
