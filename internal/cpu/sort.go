@@ -107,7 +107,7 @@ func (s *sorter[T]) first(k, n int, items, spare []item) []item {
 	}
 	s.sort(items, spare)
 	for next := len(items); next < n; s.sort(items, spare) {
-		last := s.keyAt(placeOf(items[k-1]))
+		last := placeOf(items[k-1])
 		for items = items[:k]; len(items) < len(spare); next++ {
 			if next = s.nextBelow(last, next, n); next == n {
 				break
@@ -118,12 +118,31 @@ func (s *sorter[T]) first(k, n int, items, spare []item) []item {
 	return items[:k]
 }
 
-// nextBelow returns the first place from i whose key is less than limit, or n. Inlined, its loop would run out of registers.
+// nextBelow returns the first place from i whose key is less than that of the place last, or n.
+// Inlined, its loop would run out of registers.
 //
 //go:noinline
-func (s *sorter[T]) nextBelow(limit uint64, i, n int) int {
+func (s *sorter[T]) nextBelow(last, i, n int) int {
+	limit, size := s.keyAt(last), unsafe.Sizeof(T(0))
+	if s.sign != 0 && size == 4 {
+		i = skipFloats[float32](s.start, s.stride, s.flip != 0, last, i, n)
+	} else if s.sign != 0 && size == 8 {
+		i = skipFloats[float64](s.start, s.stride, s.flip != 0, last, i, n)
+	}
 	for i < n && s.keyAt(i) >= limit {
 		i++
+	}
+	return i
+}
+
+// skipFloats does most of nextBelow's work without making keys. It stops at a NaN.
+func skipFloats[F float32 | float64](start unsafe.Pointer, stride int, descending bool, last, i, n int) int {
+	limit, at := *(*F)(unsafe.Add(start, last*stride)), i*stride
+	for ; descending && i < n && *(*F)(unsafe.Add(start, at)) <= limit; i++ {
+		at += stride
+	}
+	for ; !descending && i < n && *(*F)(unsafe.Add(start, at)) >= limit; i++ {
+		at += stride
 	}
 	return i
 }
