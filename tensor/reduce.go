@@ -120,6 +120,9 @@ type argExtreme reduction
 
 func (c argExtreme) define(in []*Tensor) []*Tensor {
 	x := in[0].Detach()
+	if axes := c.axes.List(); len(axes) > 1 && c.count(x) >= minSlabbed && x.Dim(axes[0]) >= 8 && c.count(x) >= 64*x.Dim(axes[0]) {
+		return one(c.bySlabs(x, axes[0]))
+	}
 	hit := x.Eq(call(reduction{c.op, extent{c.axes, true}}, x))
 	if x.DType().IsFloat() {
 		hit = hit.Or(x.IsNaN())
@@ -134,6 +137,17 @@ func (c argExtreme) define(in []*Tensor) []*Tensor {
 		}
 	}
 	return one(c.finish(Where(hit, place, n).reduce(ir.ReduceMin, c.axes)).Cast(Int64))
+}
+
+// minSlabbed is the elements from which one pass over them saves more than some short steps cost.
+const minSlabbed = 1 << 14
+
+// bySlabs finds the place on the first axis, and then goes over only that slab again.
+func (c argExtreme) bySlabs(x *Tensor, first int) *Tensor {
+	rest := extent{c.axes &^ (1 << first), true}
+	slab := call(argExtreme{c.op, extent{1 << first, true}}, x.reduce(c.op, rest.axes))
+	within := call(argExtreme{c.op, rest}, apply(&ir.Prim{Op: ir.Gather, Axis: first}, x, slab))
+	return c.finish(slab.Mul(rest.count(x)).Add(within))
 }
 
 // indexDType returns the narrowest index dtype that holds n. Narrow lanes make faster kernels.
