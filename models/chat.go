@@ -8,8 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ardanlabs/jinja"
-
+	"github.com/slope/slope/models/internal/meter"
 	"github.com/slope/slope/models/tokenizer"
 )
 
@@ -54,30 +53,12 @@ func (c *checkpoint) chatTemplate() (chatTemplate, error) {
 }
 
 // render lays out messages, which hold so many bytes.
-func (t chatTemplate) render(messages []any, bytes int) (text string, err error) {
-	// The template is a stranger's program, and the interpreter's faults must not end the caller's.
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("%v", fault)
-		}
-	}()
-	// Jinja drops the newline that ends a template.
-	source, err := metered(strings.TrimSuffix(t.source, "\n"))
-	if err != nil {
-		return "", err
-	}
-	program, err := jinja.Compile(source)
-	if err != nil {
-		return "", err
-	}
-	m := newMeter(len(messages), bytes)
-	values := m.functions()
+func (t chatTemplate) render(messages []any, bytes int) (string, error) {
+	values := map[string]any{"add_generation_prompt": true, "tools": nil, "documents": nil}
 	for name, token := range t.tokens {
-		values[name] = jinja.NewString(token)
+		values[name] = token
 	}
-	values["messages"], values["add_generation_prompt"] = jinja.FromGoValue(messages), jinja.NewBool(true)
-	values["tools"], values["documents"] = jinja.None(), jinja.None()
-	return program.RenderValues(values)
+	return meter.Render(t.source, messages, bytes, values)
 }
 
 // CanChat reports whether the model has a chat template.
