@@ -151,6 +151,7 @@ func (g *Generator) generate(ctx context.Context, unread []int, o GenerateOption
 		return err
 	}
 	cache := g.Model.NewCache(1)
+	var scores []float32
 	for made, seen := 0, 0; o.Tokens == 0 || made < o.Tokens; made++ {
 		if seen == limit && o.Tokens == 0 {
 			break
@@ -161,7 +162,9 @@ func (g *Generator) generate(ctx context.Context, unread []int, o GenerateOption
 		if err != nil {
 			return err
 		}
-		id, err := sampler.choose(tensor.Values[float32](logits))
+		scores = slices.Grow(scores[:0], logits.Size())[:logits.Size()]
+		tensor.CopyTo(scores, logits)
+		id, err := sampler.choose(scores)
 		if err != nil || slices.Contains(g.Stop, id) || !emit(id) {
 			return err
 		}

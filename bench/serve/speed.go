@@ -144,11 +144,11 @@ func weightBytes(model any) (total int, err error) {
 }
 
 // bandwidth returns the GB/s at which Slope's threads can read memory: the best of several passes over more than any
-// cache holds, by Go's own vector code and by a sum. Each thread reads one stream in some passes, and several in others.
+// cache holds, by Go's own vector code and by sums. Each thread reads one stream in some passes, and several in others.
 func bandwidth() (best float64) {
 	const size, piece = 1 << 30, 1 << 10
 	data := bytes.Repeat([]byte{1}, size)
-	floats := tensor.Arange(tensor.Float32, size/4)
+	floats := tensor.Arange(tensor.Float32, size/4).Reshape(-1, 1024)
 	scan := func(streams int) {
 		var wg sync.WaitGroup
 		for part := range slices.Chunk(data, size/tensor.Threads()) {
@@ -166,7 +166,10 @@ func bandwidth() (best float64) {
 		wg.Wait()
 	}
 	for range 3 {
-		for _, pass := range []func(){func() { scan(1) }, func() { scan(4) }, func() { floats.Sum() }} {
+		for _, pass := range []func(){
+			func() { scan(1) }, func() { scan(4) }, func() { scan(8) },
+			func() { floats.Sum() }, func() { floats.Sum(0) }, func() { floats.Sum(1) },
+		} {
 			start := time.Now()
 			pass()
 			best = max(best, size/float64(time.Since(start)))

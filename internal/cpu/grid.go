@@ -62,6 +62,7 @@ func (g *grid) set(operand int, origin address, size int, strides []int) {
 }
 
 func (b *builder) addViews(g *grid, views ...compile.View) {
+	b.grid = g
 	for _, v := range views {
 		g.add(b.address(v), v.DType.Size(), v.Strides)
 	}

@@ -81,6 +81,9 @@ func (b *builder) addLoop(s *compile.Step) error {
 	}
 	l, lanes := s.Loop, b.isa.Bytes/laneWidth(s)
 	plan := planLoop(s, lanes)
+	if b.isSweep(s, plan) {
+		return b.addSweep(s, lanes)
+	}
 	b.describe("loop, %d lanes", lanes)
 	all, reduced := ir.AllAxes(len(l.Dims)).List(), l.Reduced.List()
 
@@ -120,10 +123,12 @@ func (b *builder) addLoop(s *compile.Step) error {
 			variant := g.locate(w, task)
 			w.call(variants[variant], w.args[:len(g.origin)+1])
 		}
+		ph := phase{tasks: g.tasks, cost: cost, scratch: scratch, run: run}
 		if s.IsCopy() && s.In[0].Equal(s.Out[0].Layout) {
-			run = unlessSame(g.origin[0], g.origin[1], run)
+			from, to := g.origin[0], g.origin[1]
+			ph.needless = func(w *worker) bool { return w.pointer(from) == w.pointer(to) } // in an update in place
 		}
-		b.push(phase{tasks: g.tasks, cost: cost, scratch: scratch, run: run})
+		b.push(ph)
 		return err
 	})
 }
@@ -134,15 +139,6 @@ func (p loopPlan) params() []int {
 		params[4] = 1
 	}
 	return params
-}
-
-// unlessSame skips a copy that is part of an update in place.
-func unlessSame(from, to address, run func(*worker, int)) func(*worker, int) {
-	return func(w *worker, task int) {
-		if w.pointer(from) != w.pointer(to) {
-			run(w, task)
-		}
-	}
 }
 
 // variants generates a kernel for each shape, and returns the most scratch memory that one needs.

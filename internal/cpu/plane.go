@@ -70,6 +70,7 @@ func (b *builder) newPlanes(views []compile.View, shape []int, axis int) *planes
 		cut.grow([]int{last - 1, last}, 8192)
 	}
 	p.grid = newGrid(merged, cut.block, nil)
+	b.grid = p.grid
 	for i, v := range views {
 		p.add(b.address(v), v.DType.Size(), p.strides[i])
 	}

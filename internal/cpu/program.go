@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/slope/slope/internal/compile"
 	"github.com/slope/slope/internal/ir"
@@ -38,6 +39,12 @@ type phase struct {
 	run     func(w *worker, task int)
 	// fallible stands in for run in a phase that can fail, which has one task.
 	fallible func(w *worker) error
+	// needless, unless it is nil, reports whether the phase would change nothing in this run.
+	needless func(w *worker) bool
+
+	cold     *coldPhase
+	nextCold *phase
+	objects  []unsafe.Pointer // for linkColdPhases
 }
 
 // An address is a place in one of a run's buffers.
@@ -82,6 +89,9 @@ func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 			b.isa = vec.PortableExact
 		}
 	}
+	for _, in := range spec.Inputs {
+		b.inputBytes += compile.View{Layout: in}.Touched()
+	}
 	b.arena = b.plan.Arena
 	sections := b.plan.Sections
 	for i := 0; i < len(b.plan.Steps); {
@@ -102,6 +112,7 @@ func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 			b.commit = len(b.phases)
 		}
 	}
+	b.linkColdPhases()
 	var cost, parallel float64
 	for _, ph := range b.phases {
 		if cost += ph.cost; ph.worthThreads() {
@@ -116,6 +127,8 @@ func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 	b.threaded = parallel > minThreadedProgram && parallel > cost/2 || parallel > 10*minThreadedProgram
 	return b.program, nil
 }
+
+func (ph *phase) isNeedless(w *worker) bool { return ph.needless != nil && ph.needless(w) }
 
 func (ph *phase) worthThreads() bool { return ph.tasks > 1 && ph.cost > minThreadedPhase }
 
@@ -135,12 +148,14 @@ var target = compile.Target{
 // A builder gives a plan's steps their kernels.
 type builder struct {
 	*program
-	spec     *ir.Spec
-	filters  map[int]bool // the inputs that are steady weights of convolutions
-	isa      *vec.Target
-	fallback *vec.Target // for a kernel that isa cannot encode
-	step     *compile.Step
-	temps    region
+	spec       *ir.Spec
+	filters    map[int]bool // the inputs that are steady weights of convolutions
+	isa        *vec.Target
+	fallback   *vec.Target // for a kernel that isa cannot encode
+	step       *compile.Step
+	temps      region
+	grid       *grid // the latest
+	inputBytes int
 	// section is set while the steps of one are added.
 	section *sectionBuilder
 }
@@ -186,6 +201,9 @@ func (b *builder) describe(format string, args ...any) {
 
 func (b *builder) push(ph phase) {
 	ph.step = b.step
+	if b.inputBytes >= minColdInputs*cacheBytes {
+		ph.objects = ph.objectsOn(b.grid)
+	}
 	b.phases = append(b.phases, ph)
 }
 
@@ -302,14 +320,14 @@ func (p *program) run(ctx context.Context, w *worker) error {
 			p.runPhase(w, ph)
 		}
 		if w.timer != nil && ph.step != nil {
-			w.timer(ph.step, time.Since(start))
+			ph.report(w.timer, time.Since(start))
 		}
 	}
 	return nil
 }
 
 func (p *program) runPhase(w *worker, ph *phase) {
-	if p.threaded && ph.worthThreads() && team.hire(w) {
+	if p.threaded && ph.worthThreads() && !ph.isNeedless(w) && team.hire(w) {
 		team.share(w, ph)
 	} else {
 		w.runAll(ph)

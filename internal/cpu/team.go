@@ -23,7 +23,8 @@ type threads struct {
 	limit   atomic.Int32
 	running atomic.Int32 // runs that could use the team
 	hired   atomic.Bool
-	core    atomic.Int32 // where the run that hired it last was
+	hiring  atomic.Uint64 // how many times it has been dismissed
+	core    atomic.Int32  // where the run that hired it last was
 	_       [cacheLine]byte
 	members atomic.Pointer[[]*member] // the caller is the first
 	_       [cacheLine]byte
@@ -45,13 +46,17 @@ type member struct {
 	job  job
 	wake chan struct{}
 	_    [cacheLine]byte
+	// fetching says that its thread may be reading the run's memory although it holds no task.
+	fetching atomic.Bool
+	_        [2*cacheLine - 4]byte // Go aligns whole cache lines
 }
 
 // A job is a phase on the buffers of one run.
 type job struct {
-	phase  *phase
-	bases  *[]unsafe.Pointer
-	serial uint64
+	phase   *phase
+	bases   *[]unsafe.Pointer
+	serial  uint64
+	members int
 }
 
 // SetThreads caps the threads that one run uses, and returns the old cap. With 0 there is none but GOMAXPROCS.
@@ -73,10 +78,18 @@ func (t *threads) leave(w *worker) {
 }
 
 func (t *threads) dismiss(w *worker) {
-	if w.leads {
-		w.leads = false
-		t.hired.Store(false)
+	if !w.leads {
+		return
 	}
+	w.leads = false
+	w.ahead.forget()
+	t.hiring.Add(1)
+	for _, m := range t.list() {
+		for m.fetching.Load() {
+			runtime.Gosched()
+		}
+	}
+	t.hired.Store(false)
 }
 
 // hire reports whether w has the team for its next phase. Other runs take their share of the cores first.
@@ -120,20 +133,24 @@ func (t *threads) share(w *worker, ph *phase) {
 	all := t.list()
 	members := all[:min(t.size, ph.tasks, 1+int(ph.cost/minThreadedPhase))]
 	first := func(i int) int { return ph.tasks * i / len(members) }
+	j := job{ph, &w.shared, t.serial, len(members)}
 	for i, m := range slices.Backward(members) {
-		m.job = job{ph, &w.shared, t.serial}
+		m.job = j
 		m.tasks.Store(uint64(first(i)) | uint64(first(i+1))<<32)
 		if m.asleep.Load() && m.asleep.CompareAndSwap(true, false) {
 			m.wake <- struct{}{}
 		}
 	}
 	w.begin(ph)
+	w.anticipate(&j, 0)
 	run := func(task int) {
 		ph.run(w, task)
 		t.given--
 	}
-	for task, ok := members[0].takeFirst(); ok; task, ok = members[0].takeFirst() {
-		run(task)
+	for from, to := members[0].takeFirst(ph.cold != nil); from < to; from, to = members[0].takeFirst(ph.cold != nil) {
+		for task := from; task < to; task++ {
+			run(task)
+		}
 	}
 	for spins := 0; ; spins++ {
 		var done uint64
@@ -150,7 +167,9 @@ func (t *threads) share(w *worker, ph *phase) {
 				run(task)
 			}
 		}
-		if spins > patience {
+		if w.ahead.pending() {
+			w.ahead.fetch()
+		} else if spins > patience {
 			runtime.Gosched()
 		}
 	}
@@ -159,11 +178,18 @@ func (t *threads) share(w *worker, ph *phase) {
 // patience is how many times the caller looks at the helpers before it supposes that one has lost its core.
 const patience = 1 << 14
 
-func (m *member) takeFirst() (int, bool) {
+// takeFirst claims m's first task. If that is likely to be of a cold phase, it claims a
+// third of them, since a claim waits for all the thread's loads and so empties its queue of them.
+func (m *member) takeFirst(cold bool) (from, to int) {
 	for {
 		tasks := m.tasks.Load()
-		if first := uint32(tasks); first == uint32(tasks>>32) || m.tasks.CompareAndSwap(tasks, tasks+1) {
-			return int(first), first != uint32(tasks>>32)
+		first, end := int(uint32(tasks)), int(tasks>>32)
+		n := min(end-first, 1)
+		if cold {
+			n = ceilDiv(end-first, 3)
+		}
+		if n == 0 || m.tasks.CompareAndSwap(tasks, tasks+uint64(n)) {
+			return first, first + n
 		}
 	}
 }
@@ -185,17 +211,21 @@ func (m *member) takeLast(leaveOne bool) (int, bool) {
 func (t *threads) help(self *member, index int) {
 	w := new(worker)
 	var serial uint64
-	run := func(m *member, task int) {
+	var cold bool
+	run := func(m *member, from, to int) {
 		if m.job.serial != serial {
-			serial, w.bases = m.job.serial, *m.job.bases
+			serial, w.bases, cold = m.job.serial, *m.job.bases, m.job.phase.cold != nil
 			w.begin(m.job.phase)
+			w.anticipate(&m.job, index)
 		}
-		m.job.phase.run(w, task)
-		self.done.Add(1)
+		for task, ph := from, m.job.phase; task < to; task++ {
+			ph.run(w, task)
+		}
+		self.done.Add(uint64(to - from))
 	}
 	for {
-		for task, ok := t.await(self), true; ok; task, ok = self.takeFirst() {
-			run(self, task)
+		for from, to := t.await(self); from < to; from, to = self.takeFirst(cold) {
+			run(self, from, to)
 		}
 		members := t.list()
 		for k := 1; k < len(members); k++ {
@@ -205,10 +235,23 @@ func (t *threads) help(self *member, index int) {
 				if !ok {
 					break
 				}
-				run(m, task)
+				run(m, task, task+1)
 			}
 		}
+		t.fetchWhileIdle(self, &w.ahead)
 	}
+}
+
+// fetchWhileIdle reads ahead until m has a task. The run does not end meanwhile, since dismiss waits.
+func (t *threads) fetchWhileIdle(m *member, a *lookahead) {
+	if !a.pending() {
+		return
+	}
+	m.fetching.Store(true)
+	for a.pending() && m.isIdle() && t.hiring.Load() == a.hiring {
+		a.fetch()
+	}
+	m.fetching.Store(false)
 }
 
 func (m *member) isIdle() bool {
@@ -216,13 +259,13 @@ func (m *member) isIdle() bool {
 	return uint32(tasks) == uint32(tasks>>32)
 }
 
-// await returns m's next task.
-func (t *threads) await(m *member) int {
+// await returns m's next tasks.
+func (t *threads) await(m *member) (from, to int) {
 	for {
 		for start := time.Now(); t.worthSpinning(time.Since(start)); runtime.Gosched() {
 			for range 1 << 15 {
-				if task, ok := m.takeFirst(); ok {
-					return task
+				if from, to = m.takeFirst(false); from < to {
+					return from, to
 				}
 			}
 			// There may be no work because this thread is in the caller's way.
@@ -231,12 +274,12 @@ func (t *threads) await(m *member) int {
 			}
 		}
 		m.asleep.Store(true)
-		task, ok := m.takeFirst()
-		if !ok || !m.asleep.CompareAndSwap(true, false) {
+		from, to = m.takeFirst(false)
+		if from == to || !m.asleep.CompareAndSwap(true, false) {
 			<-m.wake
 		}
-		if ok {
-			return task
+		if from < to {
+			return from, to
 		}
 	}
 }

@@ -15,6 +15,7 @@ type worker struct {
 	timer  compile.Timer
 	leads  bool             // it has hired the team
 	shared []unsafe.Pointer // its bases, as the team sees them
+	ahead  lookahead
 
 	scratch, arena growing
 	// A task of a section has bases and temporaries of its own.
@@ -40,6 +41,9 @@ func (w *worker) begin(ph *phase) {
 }
 
 func (w *worker) runAll(ph *phase) {
+	if ph.isNeedless(w) {
+		return
+	}
 	w.begin(ph)
 	for task := range ph.tasks {
 		ph.run(w, task)
