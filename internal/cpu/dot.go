@@ -10,6 +10,9 @@ import (
 func (b *builder) addDot(s *compile.Step, p *dotPlan) error {
 	l, lanes := s.Loop, b.isa.Bytes/laneWidth(s)
 	b.describe("matrix tiles of %dx%d", p.rows, p.width)
+	if depth := p.slabDepth(s); depth > 0 {
+		return b.addSlabs(s, p, depth)
+	}
 	block, order, panels := p.blocks(s, lanes)
 	width := roundUp(p.width, lanes)
 	room := panelRoom{slots: panels, bytes: ir.Size(ir.Permute(block, p.inner)) * width * l.Code[p.instr].DType.Size()}

@@ -15,22 +15,21 @@ import (
 
 func (p *program) Forms() []ir.Form { return p.forms }
 
-// variant notes the steady weight of a convolution, and returns a faster body for it if there is one.
+// variant returns a faster body for a convolution, if there is one, and notes a steady weight.
 func (b *builder) variant(f *ir.Func, in []*ir.Node) *ir.Graph {
 	c, ok := f.Attr.(ir.Conv)
-	if !ok || c.Kind != ir.ConvForward || c.Groups > 1 {
+	if !ok || c.Kind == ir.ConvWeightGrad || c.Groups > 1 {
 		return nil
 	}
 	x, w := in[0], in[1]
-	if w.Op != ir.Input || !b.spec.Steady[w.Axis] {
-		return nil
+	if c.Kind == ir.ConvForward && w.Op == ir.Input && b.spec.Steady != nil && b.spec.Steady[w.Axis] {
+		lanes := b.isa.Bytes / w.Type.DType.Size()
+		if m := chooseWinograd(c, x.Type, w.Type, lanes); m != nil {
+			return m.body(c, x.Type, w.Type, b.panelWidth(w.Type.Shape[0], lanes))
+		}
+		b.filters[w.Axis] = true
 	}
-	b.filters[w.Axis] = true
-	lanes := b.isa.Bytes / w.Type.DType.Size()
-	if m := chooseWinograd(c, x.Type, w.Type, lanes); m != nil {
-		return m.body(c, x.Type, w.Type, b.panelWidth(w.Type.Shape[0], lanes))
-	}
-	return nil
+	return inBands(c, x.Type, w.Type)
 }
 
 // panelWidth returns the width of a prepared operand's panels. It suits any number of rows, so that all plans share them.

@@ -76,7 +76,7 @@ func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 		target.Keeps = isRecurrence
 	}
 	b := &builder{program: new(program), spec: spec, isa: isa, fallback: vec.Portable}
-	if spec.Steady != nil && !spec.Exact {
+	if !spec.Exact {
 		b.filters, target.Variant = map[int]bool{}, b.variant
 	}
 	b.plan = compile.Compile(g, spec, &target)
