@@ -31,8 +31,7 @@ func Render(source string, messages []any, bytes int, others map[string]any) (te
 			err = fmt.Errorf("%v", fault)
 		}
 	}()
-	// Jinja drops the newline that ends a template.
-	if source, err = metered(strings.TrimSuffix(source, "\n")); err != nil {
+	if source, err = metered(source); err != nil {
 		return "", err
 	}
 	program, err := jinja.Compile(source)
@@ -219,7 +218,25 @@ func (m *meter) call(f jinja.Value, operands, args arguments, named keywords) (j
 	if err := m.err(); err != nil {
 		return jinja.None(), err
 	}
+	if f.AsCallable().Name == "map" && len(args) > 1 && args[0].IsList() {
+		return m.mapFilter(args[0].AsList().Items, text(args[1]), args[2:], named)
+	}
 	return f.AsCallable().Fn(args, named)
+}
+
+// mapFilter is the filter map with the name of another, which the interpreter would leave out.
+func (m *meter) mapFilter(items arguments, name string, args arguments, named keywords) (f jinja.Value, err error) {
+	if identifier.MatchString(name) {
+		f, _ = m.evaluate("__filter_"+name, f, f) // undefined if there is none
+	}
+	if f, err = m.guard(f, fmt.Sprintf("the filter %.40q", name)); err != nil {
+		return f, err
+	}
+	results := make(arguments, len(items))
+	for i := 0; i < len(items) && err == nil; i++ {
+		results[i], err = f.AsCallable().Fn(append(arguments{items[i]}, args...), named)
+	}
+	return jinja.NewList(results), err
 }
 
 // growth bounds the result of each filter and method that can be far larger than its operands, of which v is the first.

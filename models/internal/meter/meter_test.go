@@ -15,7 +15,7 @@ func TestMeteringKeepsTheText(t *testing.T) {
 		`{# it's {{ a * b }} #}{{ '%} * }}' ~ "\"{{ $1" }}{% set s = '$2 = %}' %}{{ s }}{{ nothing }}{{ nothing is defined }}`,
 		"{% set ns = namespace(n=0) %}{% for i in range(9, 0, -2) if i != 5 %}{% set ns.n = ns.n + i %}{% if i < 4 %}{% break %}{% endif %}{% endfor %}{{ ns.n }}",
 		"{{ range(3) }}{{ range(2, 7, 2) }}{{ range(4, 1) }}{{ range(0) }}{{ range(1, 4, -1) }}{{ 1 if messages else 2 }}{{ {'a': [1, (2, 3)]} | tojson }}",
-		"{% macro f(n, sep='-') %}\n{{ n }}{{ sep ~ f(n - 1) if n }}{% endmacro %}{% set all %}\n {{ f(3) }}{% endset %}{{ all | upper }}",
+		"{% macro f(n, sep='-') %}\n{{ n }}{{ sep ~ f(n - 1) if n }}{% endmacro %}{% set all %}\n{{ f(3) }}{% endset %}{{ all | upper }}",
 		"{{ 2 + 3 * 4 - 7 // 2 ~ '-' * 3 ~ -2 ** 2 }}{{ not 1 == 2 and 'a' not in 'bc' }}{{ 3 is not eq(4) }}{{ (1,) }}{{ (1) }}{{ 1.5e3 }}{{ messages.0 }}",
 		"{{ 'a b'.replace('a', 'c').split(' ')[::-1] | join(', ') | indent(2, first=true) }}{{ 'abc'[1:] }}{{ 'abc'[-1] }}{{ '{}:{}'.format(1, 'b') }}",
 		"{% for k, v in {'format': 1, 2: [3]}.items() %}{{ k }}={{ v }}{% endfor %}{{ {'format': 1}.format }}{{ messages | tojson(indent=2) }}",
@@ -28,6 +28,24 @@ func TestMeteringKeepsTheText(t *testing.T) {
 		want, wantErr := plain.Render(map[string]any{"messages": messages})
 		if got, err := Render(source, messages, 4, nil); got != want || err != nil || wantErr != nil {
 			t.Errorf("%s: got %q and %v, want %q and %v", source, got, err, want, wantErr)
+		}
+	}
+}
+
+// The texts are those that Jinja gives with the settings of transformers.
+func TestTextIsAsInJinja(t *testing.T) {
+	for source, want := range map[string]string{
+		"{% for m in messages %}{{ m }}\n{% endfor %}":                                 "a\n b\n",
+		"{% for m in messages %}User: {{ m }}{%- endfor %}":                            "User: aUser:  b",
+		"{% if true -%}{{ 1 }} a{% endif %}":                                           "1 a",
+		"a\n  {{ 1 }}{% if true %}b{% endif %}":                                        "a\n  1b",
+		"{% if true %}\r\n  {% if true %}\r\nx\r\n  {% endif %}\r\n{% endif %}y\r\n":   "x\ny",
+		"a\n  {%+ if true +%}\nb{% endif %} {# c #}\n  {# d #}\ne {#- f -#} g{{+ 1 }}": "a\n  \nb eg1",
+		`it's \n{{ 'a\r\u00e9\x41\"\d' "b" }}`:                                         "it's \\na\réA\"\\db",
+		"{{ messages | map('trim') | map('replace', 'a', 'c') | join('|') }}":          "c|b",
+	} {
+		if got, err := Render(source, []any{"a", " b"}, 3, nil); got != want || err != nil {
+			t.Errorf("%q: got %q and %v, want %q", source, got, err, want)
 		}
 	}
 }
@@ -58,6 +76,7 @@ func TestATemplateThatRunsAwayIsStopped(t *testing.T) {
 		"fields in fields":  {"{{ '{0}'.format('{1}' * 999, '{2}' * 999, '{3}' * 999, 'x' * 999) }}", limit},
 		"a list of letters": {values + "{{ (s * 100) | list | length }}", limit},
 		"a loop of letters": {values + "{% for c in s * 100 %}{% endfor %}", limit},
+		"a mapped filter":   {values + "{{ ['x' * 9999] | map('replace', 'x', s) }}", limit},
 		"a wide slice":      {"{{ [1][0:1000000000000:2] }}", limit},
 		"a shared default":  {values + "{{ l | map(attribute='a', default=s) | string }}", limit},
 		"a late cycle":      {"{% set l = [] %}{{ l ~ l.append(l) }}", limit},

@@ -8,62 +8,41 @@ import (
 	"strings"
 )
 
-// Limits on the form of a chat template. The last two bound the interpreter's stack.
-const (
-	maxTemplateSize = 256 << 10
-	maxTags         = 8192
-	maxTagTokens    = 1024
-	maxDepth        = 64 // of blocks, of calls, and of a value, which may hold itself
-)
-
 // reserved starts the name of each of a [meter]'s functions.
 const reserved = "_slope_"
 
-const (
-	quotedText = `"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'`
-	codeText   = `(?:` + quotedText + `|[^'"])*?`
-)
-
 var (
-	// The last choice is a tag that is never closed.
-	templateTag = regexp.MustCompile(`(?s)\{#.*?#\}|\{\{` + codeText + `\}\}|\{%` + codeText + `%\}|\{[{%#]`)
-	tagParts    = regexp.MustCompile(`(?s)^(..-?)(.*?)(-?..)$`)
-	codeToken   = regexp.MustCompile(`(?s)` + quotedText + `|\d+(?:\.\d+(?:[eE][-+]?\d+)?)?|\w+|\*\*|//|[=!<>]=|\S`)
-	word        = regexp.MustCompile(`^\w`)
+	codeToken  = regexp.MustCompile(`(?s)` + quotedText + `|\d+(?:\.\d+(?:[eE][-+]?\d+)?)?|\w+|\*\*|//|[=!<>]=|\S`)
+	identifier = regexp.MustCompile(`^\w+$`)
 )
 
 // metered returns a template that gives the same text as source, and asks a [meter] before each statement and
 // each operation that can make a value. The interpreter has no limits and no hooks, and a goroutine cannot be stopped from outside.
 func metered(source string) (string, error) {
-	if len(source) > maxTemplateSize {
-		return "", fmt.Errorf("it is larger than the limit of %d KiB", maxTemplateSize>>10)
-	}
 	if strings.Contains(source, reserved) {
 		return "", fmt.Errorf("%w: a name with %s", errors.ErrUnsupported, reserved)
 	}
-	tags := findTags(source)
-	if len(tags) > maxTags {
-		return "", fmt.Errorf("it has more than %d tags", maxTags)
+	tags, err := scan(source)
+	if err != nil {
+		return "", err
 	}
-	// Each statement pays for the source as far as the next one, so the tags are taken from the last.
-	var pieces []string
-	done, nextStatement, depth := len(source), len(source), 0
-	for _, at := range slices.Backward(tags) {
-		tag := source[at[0]:at[1]]
-		var r rewriter
-		switch parts := tagParts.FindStringSubmatch(tag); {
-		case parts == nil:
-			r.fail("a tag is not closed")
-		case tag[1] == '#':
-		case tag[1] == '{':
-			r.start(parts[2])
-			tag = fmt.Sprintf("%s %s %s", parts[1], ask("keep", r.expression()), parts[3])
-		default:
-			r.start(parts[2])
+	// Text becomes literals, so the interpreter has only the space after each tag to trim.
+	var out strings.Builder
+	depth := 0
+	for _, t := range tags {
+		if t.text != "" {
+			fmt.Fprintf(&out, "{{ %s -}} ", ask("keep", quote(t.text)))
+		}
+		if t.kind != '{' && t.kind != '%' {
+			continue
+		}
+		r := newRewriter(t.code)
+		if t.kind == '{' {
+			fmt.Fprintf(&out, "{{ %s -}} ", ask("keep", r.paid()))
+		} else {
 			code, opens := r.statement()
-			tag = fmt.Sprintf("%s %s %%}{%% set _spent = %s %s", parts[1], code, spend(nextStatement-at[0]), parts[3])
-			nextStatement = at[0]
-			if depth -= opens; depth > maxDepth {
+			fmt.Fprintf(&out, "{%% %s -%%} {%% set _spent = %s -%%} ", code, r.spend())
+			if depth += opens; depth > maxDepth {
 				r.fail("blocks are nested more than %d deep", maxDepth)
 			}
 		}
@@ -71,37 +50,16 @@ func metered(source string) (string, error) {
 			r.fail("unexpected %.40q", r.tokens[0])
 		}
 		if r.err != nil {
-			return "", fmt.Errorf("line %d: %w", 1+strings.Count(source[:at[0]], "\n"), r.err)
+			return "", t.failed(r.err)
 		}
-		pieces, done = append(pieces, source[at[1]:done], tag), at[0]
 	}
-	if depth != 0 {
-		return "", fmt.Errorf("its blocks and their ends differ in number by %d", max(depth, -depth))
-	}
-	slices.Reverse(pieces)
-	return source[:done] + strings.Join(pieces, ""), nil
-}
-
-// findTags returns the start and end of each tag. It stops at one that is not closed, since finding that out takes a pass over the rest.
-func findTags(source string) (tags [][2]int) {
-	for done := 0; ; {
-		at := templateTag.FindStringIndex(source[done:])
-		if at == nil {
-			return tags
-		}
-		if tags = append(tags, [2]int{done + at[0], done + at[1]}); at[1]-at[0] == len("{{") {
-			return tags
-		}
-		done += at[1]
-	}
+	return out.String(), nil
 }
 
 // ask returns a call of one of a meter's functions.
 func ask(function string, args ...string) string {
 	return reserved + function + "(" + strings.Join(args, ", ") + ")"
 }
-
-func spend(bytes int) string { return ask("spend", fmt.Sprint(bytes)) }
 
 // A rewriter parses the code of one tag. Each method takes a part of Jinja's grammar, and returns it metered.
 type rewriter struct {
@@ -110,12 +68,16 @@ type rewriter struct {
 	err    error
 }
 
-func (r *rewriter) start(code string) {
-	r.size = len(code)
-	if r.tokens = codeToken.FindAllString(code, maxTagTokens+1); len(r.tokens) > maxTagTokens {
+func newRewriter(code string) *rewriter {
+	r := &rewriter{tokens: codeToken.FindAllString(code, maxTagTokens+1), size: len(code)}
+	if len(r.tokens) > maxTagTokens {
 		r.fail("a tag has more than %d tokens", maxTagTokens)
 	}
+	return r
 }
+
+// spend returns a call that pays for running over the tag.
+func (r *rewriter) spend() string { return ask("spend", fmt.Sprint(r.size+len("{{}}"))) }
 
 // fail keeps the first error, and drops the tokens so that every loop ends.
 func (r *rewriter) fail(format string, args ...any) {
@@ -155,7 +117,7 @@ func (r *rewriter) need(want string) string {
 
 func (r *rewriter) name() string {
 	name := r.next()
-	if !word.MatchString(name) {
+	if !identifier.MatchString(name) {
 		r.fail("got %.40q, want a name", name)
 	}
 	return name
@@ -176,13 +138,13 @@ func (r *rewriter) list(item func() string, end string) string {
 func (r *rewriter) statement() (code string, opens int) {
 	switch keyword := r.name(); keyword {
 	case "if":
-		return "if " + r.condition(), 1
+		return "if " + r.paid(), 1
 	case "elif":
-		return "elif " + r.condition(), 0
+		return "elif " + r.paid(), 0
 	case "for":
 		code = "for " + r.list(r.name, "in") + " " + ask("each", r.logic("or", "and"))
 		if r.take("if") != "" {
-			code += " if " + r.condition()
+			code += " if " + r.paid()
 		}
 		return code, 1
 	case "set":
@@ -219,8 +181,8 @@ func (r *rewriter) statement() (code string, opens int) {
 	}
 }
 
-// condition is an expression that may be tested often with no statement between.
-func (r *rewriter) condition() string { return spend(r.size) + " or (" + r.expression() + ")" }
+// paid is an expression that first pays for its tag.
+func (r *rewriter) paid() string { return r.spend() + " or (" + r.expression() + ")" }
 
 func (r *rewriter) parameter() string {
 	code := r.name()
@@ -287,7 +249,7 @@ func (r *rewriter) term() string {
 	}
 	code := r.atom()
 	for name := "a value"; ; {
-		if word.MatchString(code) && !strings.ContainsAny(code, "(.") {
+		if identifier.MatchString(code) {
 			name = code
 		}
 		switch {
@@ -349,7 +311,18 @@ func (r *rewriter) subscript(of string) string {
 	return ask("copy", of) + "[" + strings.Join(parts, ":") + "]"
 }
 
+func (r *rewriter) atText() bool {
+	return len(r.tokens) > 0 && strings.ContainsAny(r.tokens[0][:1], `'"`) && len(r.tokens[0]) > 1
+}
+
 func (r *rewriter) atom() string {
+	if r.atText() {
+		var text string
+		for r.atText() {
+			text += unquote(r.next())
+		}
+		return quote(text)
+	}
 	switch token := r.next(); {
 	case token == "(":
 		return token + r.list(r.expression, ")")
@@ -357,7 +330,7 @@ func (r *rewriter) atom() string {
 		return token + r.list(r.expression, "]")
 	case token == "{":
 		return token + r.list(func() string { return filter("string") + r.expression() + ")" + r.need(":") + r.expression() }, "}")
-	case word.MatchString(token), len(token) > 1 && strings.ContainsAny(token[:1], `'"`):
+	case token != "" && identifier.MatchString(token[:1]): // a name or a number
 		return token
 	default:
 		r.fail("unexpected %.40q", token)
