@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"image"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -10,6 +13,8 @@ import (
 	"github.com/slope/slope/data"
 	"github.com/slope/slope/models"
 )
+
+const imageFormats = "PNG, JPEG, GIF, BMP, TIFF or WebP"
 
 type classifyFlags struct {
 	model          modelFlags
@@ -22,8 +27,8 @@ func classifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "classify IMAGE",
 		Short: "Label an image or a text with a pretrained model",
-		Long:  "Print the likeliest labels of a PNG, JPEG, GIF, BMP, TIFF or WebP image, each after its probability.",
-		Args:  cobra.ExactArgs(1),
+		Long:  "Print the likeliest labels of a " + imageFormats + " image, each after its probability.",
+		Args:  oneArgument("IMAGE, or one text in quotes"),
 		RunE:  func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
 	f.model.register(cmd, "microsoft/resnet-50")
@@ -49,20 +54,42 @@ func (f classifyFlags) run(cmd *cobra.Command, input string) error {
 }
 
 func (f classifyFlags) classifyImage(cmd *cobra.Command, path string) ([]models.Class, error) {
-	file, err := os.Open(path)
+	img, err := readImage(path)
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	img, err := data.DecodeImage(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	c, err := loadModel(cmd, f.model, models.LoadImageClassifier)
 	if err != nil {
 		return nil, err
 	}
 	return c.Classify(cmd.Context(), img)
+}
+
+func readImage(path string) (image.Image, error) {
+	const maxPiped = 256 << 20
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var source io.ReaderAt = file
+	// A pipe can be read only once.
+	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() {
+		piped, err := io.ReadAll(io.LimitReader(file, maxPiped+1))
+		if err != nil {
+			return nil, err
+		} else if len(piped) > maxPiped {
+			return nil, fmt.Errorf("%s: more than the limit of %d MiB for a pipe", path, maxPiped>>20)
+		}
+		source = bytes.NewReader(piped)
+	}
+	img, err := data.DecodeImage(source)
+	if errors.Is(err, image.ErrFormat) {
+		return nil, fmt.Errorf("%s: %w, want %s", path, err, imageFormats)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return img, nil
 }
 
 func (f classifyFlags) classifyText(cmd *cobra.Command, text string) ([]models.Class, error) {

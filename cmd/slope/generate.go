@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"strings"
 	"unicode"
 
@@ -28,7 +29,7 @@ func generateCommand() *cobra.Command {
 		Short: "Write text with a pretrained language model",
 		Long: "Print a model's reply to PROMPT, if the model has a chat template and there is no --raw.\n" +
 			"Otherwise print what the model writes after PROMPT. A line on the standard error says which it is.",
-		Args: cobra.ExactArgs(1),
+		Args: oneArgument("PROMPT, in quotes"),
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
 	f.model.register(cmd, "HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -52,6 +53,10 @@ func (f generateFlags) run(cmd *cobra.Command, prompt string) error {
 	}
 	if cmd.Flags().Changed("seed") {
 		f.options.Rand = nn.Seed(f.seed)
+	}
+	// To the library, 0 means no limit.
+	if f.options.TopP == 0 {
+		f.options.TopP = math.SmallestNonzeroFloat32
 	}
 	switch chat := g.CanChat() && !f.raw; {
 	case chat && f.options.Truncate:

@@ -43,6 +43,16 @@ func loadModel[M any](cmd *cobra.Command, f modelFlags, load func(context.Contex
 	return m, nn.To(m, device)
 }
 
+// oneArgument says what the argument is, since the usual mistake is a text without its quotes.
+func oneArgument(want string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("got %d arguments, want one %s", len(args), want)
+		}
+		return nil
+	}
+}
+
 func suggestTruncate(err error) error {
 	if errors.Is(err, models.ErrTooLong) {
 		return fmt.Errorf("%w; --truncate cuts it short", err)

@@ -57,8 +57,13 @@ func OnProgress(report func(Progress)) Option { return func(o *options) { o.prog
 // Open opens the folder called name if there is one, and otherwise the hub model
 // of that name, such as "openai-community/gpt2". It makes no network call.
 func Open(name string, opts ...Option) (*Repo, error) {
-	if info, err := os.Stat(name); err == nil && info.IsDir() {
+	info, err := os.Stat(name)
+	if err == nil && info.IsDir() {
 		return &Repo{name: name, folder: true}, nil
+	}
+	// A program may well be named as the model that it loads, such as gpt2.
+	if err == nil && filepath.Ext(name) != "" {
+		return nil, fmt.Errorf("hub: %q is a file: give the folder that holds the model's config.json and weights", name)
 	}
 	if !isModelName(name) {
 		return nil, fmt.Errorf("hub: %q is neither a folder nor a model name like owner/model", name)
@@ -100,7 +105,9 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 	if errors.Is(err, errUncached) {
 		path, err = r.fetch(ctx, name)
 	}
-	if err != nil {
+	if err != nil && !r.folder && r.revision != "main" {
+		return "", fmt.Errorf("hub: %s at revision %q: %q: %w", r.name, r.revision, name, err)
+	} else if err != nil {
 		return "", fmt.Errorf("hub: %s: %q: %w", r.name, name, err)
 	}
 	return path, nil

@@ -434,3 +434,11 @@ func TestFolder(t *testing.T) {
 		t.Errorf("got %q, %v", paths, err)
 	}
 }
+
+func TestAnErrorNamesTheRevision(t *testing.T) {
+	newHub(t, map[string]string{"config.json": "{}"})
+	_, err := open(t, hub.Revision(commit2)).File(t.Context(), "config.json")
+	if !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), `at revision "`+commit2) {
+		t.Errorf("got %v, want that the revision has no such file", err)
+	}
+}
