@@ -3,6 +3,7 @@ package models
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"image"
 	"math"
 	"slices"
@@ -24,18 +25,21 @@ type Class struct {
 
 // A scoring turns logits into classes, as the pipelines of transformers do.
 type scoring struct {
-	Labels  Labels `json:"id2label"`
 	Problem string `json:"problem_type"`
 }
 
 // classes returns them with the likeliest first.
-func (s scoring) classes(logits []float32) []Class {
+func (s scoring) classes(logits []float32, labels Labels) ([]Class, error) {
+	names := labels.list()
+	if len(names) != len(logits) {
+		return nil, fmt.Errorf("the model has %d classes, and its Config.Labels names %d", len(logits), len(names))
+	}
 	top, sum := slices.Max(logits), 0.0
 	for _, x := range logits {
 		sum += math.Exp(float64(x - top))
 	}
 	classes := make([]Class, len(logits))
-	for i, label := range s.Labels.list() {
+	for i, label := range names {
 		score := float64(logits[i])
 		switch {
 		case s.Problem == "regression":
@@ -47,7 +51,7 @@ func (s scoring) classes(logits []float32) []Class {
 		classes[i] = Class{label, i, logits[i], float32(score)}
 	}
 	slices.SortStableFunc(classes, func(a, b Class) int { return cmp.Compare(b.Logit, a.Logit) })
-	return classes
+	return classes, nil
 }
 
 // A TextClassifier labels texts, or scores pairs of them as a reranker does.
@@ -99,7 +103,9 @@ func (t *TextClassifier) classify(ctx context.Context, n int, encode func(int, .
 	}
 	classes := make([][]Class, n)
 	for i, logits := range rows {
-		classes[i] = t.scoring.classes(logits)
+		if classes[i], err = t.scoring.classes(logits, t.Model.BERT.Config.Labels); err != nil {
+			return nil, err
+		}
 	}
 	return classes, nil
 }
@@ -138,5 +144,5 @@ func (m *ImageClassifier) Classify(ctx context.Context, img image.Image) ([]Clas
 	if err != nil {
 		return nil, err
 	}
-	return m.scoring.classes(tensor.Values[float32](logits)), nil
+	return m.scoring.classes(tensor.Values[float32](logits), m.Model.Config.Labels)
 }

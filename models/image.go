@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"image/color"
 	"image/draw"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/slope/slope/tensor"
@@ -90,6 +92,7 @@ func (p *Preprocessor) Tensor(img image.Image) (*tensor.Tensor, error) {
 	if img == nil || img.Bounds().Empty() {
 		return nil, errors.New("the image is empty")
 	}
+	img = opaque(img)
 	size := img.Bounds().Size()
 	width, height := p.size, p.size
 	if p.size < warpSize {
@@ -119,6 +122,24 @@ func (p *Preprocessor) Tensor(img image.Image) (*tensor.Tensor, error) {
 		}
 	}
 	return tensor.Adopt(values, 3, p.size, p.size), nil
+}
+
+// opaque drops the transparency of the kinds of image whose colours package draw would lose under it.
+func opaque(img image.Image) image.Image {
+	switch img := img.(type) {
+	case *image.NYCbCrA:
+		return &img.YCbCr
+	case *image.Paletted:
+		solid := *img
+		solid.Palette = slices.Clone(img.Palette)
+		for i, c := range solid.Palette {
+			if c, ok := c.(color.NRGBA); ok {
+				solid.Palette[i] = color.RGBA{c.R, c.G, c.B, math.MaxUint8}
+			}
+		}
+		return &solid
+	}
+	return img
 }
 
 // A filter weighs pixels by their distance, out to its radius.
