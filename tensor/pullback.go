@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/slope/slope/internal/ir"
@@ -123,18 +124,30 @@ func (c pullback) define(x []*Tensor) []*Tensor {
 // pullBackGraph differentiates g at in. It recomputes g's inner values,
 // and leaves it to the compiler to drop those that are unused or already at hand.
 func pullBackGraph(g *ir.Graph, in, out, seeds []*Tensor, need []bool) []*Tensor {
-	known := map[*ir.Node]*Tensor{}
+	type result struct {
+		of    *ir.Node
+		index int
+	}
+	known := map[result]*Tensor{}
 	for i, n := range g.Outputs[:len(out)] {
-		known[n] = out[i]
+		if n.Op == ir.Result {
+			known[result{n.In[0], n.Axis}] = out[i]
+		} else {
+			known[result{n, 0}] = out[i]
+		}
 	}
 	results := replay(g, in, func(n *ir.Node, in []*Tensor) []*Tensor {
-		if t := known[n]; t != nil {
+		if t := known[result{n, 0}]; t != nil && n.Func == nil {
 			return one(t)
 		}
 		if n.Func != nil && n.Func.Ordered {
 			fail("the op %q has effects, which the backward pass of the function around it would repeat", n.Func.Name)
 		}
-		return evaluate(n, in)
+		values := evaluate(n, in)
+		for i := range values {
+			values[i] = cmp.Or(known[result{n, i}], values[i])
+		}
+		return values
 	})
 	var t tape
 	var values []*Tensor
@@ -142,9 +155,6 @@ func pullBackGraph(g *ir.Graph, in, out, seeds []*Tensor, need []bool) []*Tensor
 	for _, n := range g.Nodes {
 		if n.Op == ir.Result {
 			slots[n.ID] = slots[n.In[0].ID][n.Axis:][:1]
-			if result := known[n]; result != nil {
-				values[slots[n.ID][0]] = result
-			}
 			continue
 		}
 		step, active := tapeStep{prim: &n.Prim, source: n.Source}, n.Op == ir.Input && need[n.Axis]
