@@ -30,7 +30,7 @@ type Optimizer struct {
 	rate   *tensor.Var
 	step   *tensor.Var // calls of Step
 	steps  *tensor.Var // for each parameter, those in which it had a gradient
-	update func(update) update
+	update func(*tensor.Pass, []*tensor.Var, update)
 
 	accumulator *Accumulator // nil until it is asked for
 }
@@ -69,7 +69,7 @@ func newOptimizer(name string, r rule, params []*tensor.Var, rate float64, defau
 	o.rate = tensor.NewState(tensor.Zeros(dtype).To(device))
 	o.step = tensor.NewState(tensor.Zeros(tensor.Int32).To(device))
 	o.steps = tensor.NewState(tensor.Zeros(tensor.Int32, len(params)).To(device))
-	o.update = tensor.Fuse(name, o.apply)
+	o.update = tensor.FuseUpdate(name, o.apply)
 	o.SetRate(rate)
 	return o
 }

@@ -27,24 +27,16 @@ func (o *Optimizer) StepIf(p *tensor.Pass, grads *tensor.Grads, ok *tensor.Tenso
 	if o.accumulator != nil {
 		in.idle = drain(p, o.accumulator.idle)
 	}
-	in.values = make([]*tensor.Tensor, len(vars))
-	for i, v := range vars {
-		if in.values[i] = p.Get(v); in.values[i].Tracked() {
-			in.values[i] = in.values[i].Detach()
-		}
-		if d := in.values[i].Device(); d != in.rate.Device() {
+	for _, v := range vars {
+		if d := v.Device(); d != in.rate.Device() {
 			fail("a parameter is on %v and the optimizer on %v: move its State along with the model", d, in.rate.Device())
 		}
 	}
-	for i, value := range o.update(in).values {
-		p.Set(vars[i], value)
-	}
+	o.update(p, vars, in)
 }
 
-// An update is the input and the result of a whole step.
+// An update is what a step needs besides the Vars that it changes.
 type update struct {
-	// values has step and steps, and then the weight and state of each parameter that has a gradient.
-	values   []*tensor.Tensor
 	grads    []*tensor.Tensor // nil for a parameter with none
 	rate, ok *tensor.Tensor
 	idle     *tensor.Tensor // an Accumulator's, or nil
@@ -52,11 +44,12 @@ type update struct {
 
 // apply is the body of the fused step. What is not element-wise is computed once for all parameters,
 // so that each update is a chain that can join the kernel that makes its gradient.
-func (o *Optimizer) apply(in update) update {
-	out := slices.Clone(in.values)
+// values has step and steps, and then the weight and state of each parameter that has a gradient.
+func (o *Optimizer) apply(values []*tensor.Tensor, in update) []*tensor.Tensor {
+	out := slices.Clone(values)
 	skipped := in.skipped()
 	if out[0], out[1] = out[0].Add(1), out[1].Add(taken(in.grads)); skipped != nil {
-		out[1] = tensor.Where(skipped, in.values[1], out[1])
+		out[1] = tensor.Where(skipped, values[1], out[1])
 	}
 	updaters := map[*settings]updater{}
 	rest := out[2:]
@@ -66,7 +59,7 @@ func (o *Optimizer) apply(in update) update {
 		}
 		s := o.params[i].settings
 		if updaters[s] == nil {
-			rate := s.rateAt(in.rate, in.values[0])
+			rate := s.rateAt(in.rate, values[0])
 			updaters[s] = s.withDecay(rate, o.rule.prepare(s, rate, out[1].Cast(rate.DType())))
 		}
 		w, n := rest[0], 1+len(o.params[i].slots)
@@ -76,18 +69,18 @@ func (o *Optimizer) apply(in update) update {
 		d := wide(w.DType())
 		rest[0] = updaters[s](i, w.Cast(d), g.Cast(d), rest[1:n])
 		if skipped != nil {
-			for j, old := range in.values[len(out)-len(rest):][:n] {
+			for j, old := range values[len(out)-len(rest):][:n] {
 				rest[j] = tensor.Where(skipped.Select(0, i), old, rest[j])
 			}
 		}
 		rest = rest[n:]
 	}
-	for i, old := range in.values {
+	for i, old := range values {
 		if out[i] = out[i].Cast(old.DType()); in.ok != nil {
 			out[i] = tensor.Where(in.ok.Reshape(), out[i], old)
 		}
 	}
-	return update{values: out}
+	return out
 }
 
 // skipped says which parameters have only an Accumulator's zeros for a gradient. It is nil if there is no Accumulator.

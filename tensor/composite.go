@@ -39,6 +39,8 @@ type rules struct {
 	opaque bool
 	// recompute says that the backward pass shares no value with the forward one.
 	recompute bool
+	// rowMajor says that an eager call writes every result, in row-major order.
+	rowMajor bool
 	// runsAs, if set, is a longer-lived Func with the same body, whose plans this one uses.
 	runsAs *ir.Func
 	plans  *cache.Table[eagerPlan]

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/slope/slope/internal/cache"
@@ -96,6 +97,9 @@ func planPrim(p ir.Prim, in []*Tensor) eagerPlan {
 	switch p.Op {
 	case ir.Call, ir.Custom:
 		g.Outputs, spec.Views = appendFunc(g, &p, g.Inputs), true
+		if rulesOf(p.Func).rowMajor {
+			spec.Outputs, spec.Views = slices.Repeat([]ir.OutputSpec{{RowMajor: true}}, len(g.Outputs)), false
+		}
 	case ir.Identity: // the copy that rowMajor asks for
 		g.Outputs, spec.Outputs = g.Inputs, []ir.OutputSpec{{RowMajor: true}}
 	default:
@@ -117,6 +121,7 @@ func appendFunc(g *ir.Graph, p *ir.Prim, in []*ir.Node) []*ir.Node {
 // refLists spares each op an allocation, since a slice escapes through the Program interface.
 var refLists = sync.Pool{New: func() any { return new([]ir.Ref) }}
 
+// run sets each of out that is nil to a new result, and writes over the others.
 func (p *program) run(in, out []*Tensor) {
 	list := refLists.Get().(*[]ir.Ref)
 	refs, leases := (*list)[:0], false
@@ -125,6 +130,7 @@ func (p *program) run(in, out []*Tensor) {
 	}
 	for i, o := range p.outputs {
 		switch {
+		case out[i] != nil:
 		case o.View != nil:
 			out[i] = &Tensor{layout: o.Layout, ref: in[o.View.Input].ref}
 			out[i].ref.Offset += o.View.Offset
@@ -139,7 +145,9 @@ func (p *program) run(in, out []*Tensor) {
 	if leases {
 		err = cpu.Recycler.Run(p.op, refs[:len(in)], refs[len(in):])
 		for i, ref := range refs[len(in):] {
-			out[i].ref = ref
+			if out[i].ref.Buffer == nil {
+				out[i].ref = ref
+			}
 		}
 	} else {
 		err = p.Run(context.Background(), refs[:len(in)], refs[len(in):])

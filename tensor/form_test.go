@@ -111,7 +111,9 @@ func TestPreparedViewsOfACapturedTensor(t *testing.T) {
 	var checks []func()
 	for _, w := range views {
 		x := tensor.Arange(tensor.Float32, 4*w.Dim(1)).Reshape(1, -1, 2, 2)
-		conv := tensor.Compile(func(_ *tensor.Pass, x *tensor.Tensor) *tensor.Tensor { return tensor.Conv(x, w, nil, tensor.ConvOptions{}) })
+		conv := tensor.Compile(func(_ *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+			return tensor.Conv(x, w, nil, tensor.ConvOptions{})
+		})
 		want := tensor.Values[float32](tensor.Conv(x, w, nil, tensor.ConvOptions{}))
 		checks = append(checks, func() {
 			if got := tensor.Values[float32](runOK(t, conv, x)); !slices.Equal(got, want) {

@@ -156,7 +156,10 @@ func (fn *Func[In, Out]) attempt(ctx context.Context, in In, claims []*Var) (out
 	var values []*version
 	for _, s := range p.order {
 		if s.written {
-			written, values = append(written, s.v), append(values, newVersion(s.value))
+			if s.own == nil {
+				s.own = newVersion(s.value)
+			}
+			written, values = append(written, s.v), append(values, s.own)
 			if s.initial != nil {
 				updated = append(updated, s.v)
 			}

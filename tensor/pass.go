@@ -34,7 +34,8 @@ type slot struct {
 	varType
 	initial *Tensor // the value that it was read with, if it was
 	value   *Tensor
-	leaf    *Tensor // value, tracked
+	leaf    *Tensor  // value, tracked
+	own     *version // holds value, if the run wrote that and has not let it out
 	written bool
 	// captured says that a traced function reached the Var by itself, and not through its input.
 	captured bool
@@ -94,14 +95,9 @@ func (p *Pass) Get(v *Var) *Tensor {
 	r := p.usable()
 	s := r.slot(v)
 	if s.value == nil {
-		if r.trace != nil {
-			s.varType = v.describe()
-			s.initial = r.trace.input(s.layout, s.device)
-		} else {
-			s.initial, s.varType = r.tx.read(s.v)
-			s.initial = s.initial.stamped()
-		}
-		s.value = s.initial
+		r.read(s)
+	} else if s.own != nil {
+		s.value, s.own = s.value.stamped(), nil
 	}
 	if r.noGrad || !s.trainable() {
 		return s.value
@@ -115,6 +111,17 @@ func (p *Pass) Get(v *Var) *Tensor {
 		s.leaf.origin.leaf, s.leaf.origin.from = true, s.v
 	}
 	return s.leaf
+}
+
+func (r *run) read(s *slot) {
+	if r.trace != nil {
+		s.varType = s.v.describe()
+		s.initial = r.trace.input(s.layout, s.device)
+	} else {
+		s.initial, s.varType = r.tx.read(s.v)
+		s.initial = s.initial.stamped()
+	}
+	s.value = s.initial
 }
 
 // Set gives v a value of the same dtype and shape, without its history.
@@ -132,7 +139,7 @@ func (p *Pass) Set(v *Var, value *Tensor) {
 		fail("the value is on %v, and the Var is on %v", value.Device(), s.device)
 	}
 	r.refuseLost(value, "writes to a Var")
-	s.value, s.leaf, s.written = value.Detach().To(s.device), nil, true
+	s.value, s.own, s.leaf, s.written = value.Detach().To(s.device), nil, nil, true
 	if tr := s.value.trace; tr != nil && tr != r.trace {
 		tr.writes = append(tr.writes, pendingWrite{p, s})
 	}

@@ -45,10 +45,11 @@ func wake() {
 
 // A transaction is one run's hold on Vars.
 type transaction struct {
-	born   uint64
-	eager  bool
-	seen   map[*Var]*version // an eager run's generation
-	claims []*Var            // the Vars that it is the writer of
+	born     uint64
+	eager    bool
+	seen     map[*Var]*version // an eager run's generation
+	borrowed []*version
+	claims   []*Var // the Vars that it is the writer of
 }
 
 var errNestedWrite = errors.New("a run waits to write a Var that the run around it also writes: use the outer run's Pass")
@@ -145,13 +146,39 @@ func beginEager(ctx context.Context, claims []*Var) (*transaction, error) {
 func (tx *transaction) read(v *Var) (*Tensor, varType) {
 	store.Lock()
 	defer store.Unlock()
-	if tx.seen[v] == nil {
-		// A writer that share waits for may fill in seen.
-		if v.share(); tx.seen[v] == nil {
-			tx.seen[v] = v.current
-		}
+	seen := tx.see(v)
+	seen.shared = true
+	return seen.tensor, v.typeOf(seen.tensor)
+}
+
+// borrow is read for a value that is not used once the run is over.
+func (tx *transaction) borrow(v *Var) (*Tensor, varType) {
+	store.Lock()
+	defer store.Unlock()
+	seen := tx.see(v)
+	seen.pins++
+	tx.borrowed = append(tx.borrowed, seen)
+	return seen.tensor, v.typeOf(seen.tensor)
+}
+
+// see returns v's version in an eager run's generation. The caller holds the lock.
+func (tx *transaction) see(v *Var) *version {
+	// A writer that it waits for may fill in seen.
+	for tx.seen[v] == nil && v.overwriting {
+		sleep()
 	}
-	return tx.seen[v].tensor, v.typeOf(tx.seen[v].tensor)
+	if tx.seen[v] == nil {
+		tx.seen[v] = v.current
+	}
+	return tx.seen[v]
+}
+
+// giveBack ends the loans of borrow. The caller holds the lock.
+func (tx *transaction) giveBack() {
+	for _, seen := range tx.borrowed {
+		seen.pins--
+	}
+	tx.borrowed = nil
 }
 
 // commit publishes an eager run's writes together. It publishes none, and
@@ -170,6 +197,7 @@ func (tx *transaction) commit(ctx context.Context, vars []*Var, values []*versio
 	if slices.ContainsFunc(updated, func(v *Var) bool { return tx.seen[v] != v.current }) {
 		return false, nil
 	}
+	tx.giveBack()
 	for i, v := range vars {
 		v.publish(values[i], tx)
 	}
@@ -181,5 +209,6 @@ func (tx *transaction) endEager() {
 	store.Lock()
 	defer store.Unlock()
 	tx.release()
+	tx.giveBack()
 	store.eager = slices.DeleteFunc(store.eager, func(open *transaction) bool { return open == tx })
 }

@@ -26,7 +26,7 @@ type Var struct {
 // A version is one value of a Var.
 type version struct {
 	tensor *Tensor // row-major, with no history
-	pins   int     // compiled runs that are reading it
+	pins   int     // runs that are reading it, and will not let it out
 	shared bool    // it has been outside as a Tensor, and so must never change
 	forms  formSet // only a run that pins the version uses them
 }

@@ -283,6 +283,9 @@ func (f *fusion) hasDetour(a, b *group) bool {
 	if a.depth > b.depth {
 		a, b = b, a
 	}
+	if len(a.users) <= maxOperands && !slices.ContainsFunc(a.users, func(g *group) bool { return g.find() != a && g.find() != b }) {
+		return false
+	}
 	f.visits++
 	stack := []*group{b}
 	for budget := 64; len(stack) > 0; budget-- {

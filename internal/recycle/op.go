@@ -39,20 +39,21 @@ type repeatable interface {
 func NewOp(p ir.Program, operands []*ir.Layout) *Op {
 	op := &Op{Program: p}
 	again, ok := p.(repeatable)
-	if !ok || len(p.Outputs()) > maxResults {
+	if !ok {
 		return op
 	}
 	var results []result
-	total := 0
+	total, count := 0, 0
 	for _, o := range p.Outputs() {
 		r := result{op: op}
 		if bytes := o.Layout.Bytes(); o.View == nil && bytes >= minLeased && bytes <= maxLeased {
 			// Until more is known, a result is safe for a few ops.
-			r.bytes, r.longest, total = bytes, 4*int64(bytes), total+bytes
+			r.bytes, r.longest = bytes, 4*int64(bytes)
+			total, count = total+bytes, count+1
 		}
 		results = append(results, r)
 	}
-	if total > 0 && again.CostToRepeat() <= maxCost*float64(total) {
+	if count > 0 && count <= maxResults && again.CostToRepeat() <= maxCost*float64(total) {
 		op.results = results
 		for _, l := range operands {
 			first, last := l.Span()
@@ -62,7 +63,7 @@ func NewOp(p ir.Program, operands []*ir.Layout) *Op {
 	return op
 }
 
-// Leases reports whether the Recycler allocates result i.
+// Leases reports whether the Recycler can allocate result i.
 func (op *Op) Leases(i int) bool { return op.results != nil && op.results[i].bytes > 0 }
 
 // memorySpan is how many lifetimes a period lasts. A late read is remembered

@@ -65,7 +65,7 @@ func leaseOf(ref ir.Ref) *lease {
 	return l
 }
 
-// Run runs op. The caller allocates the results for which op.Leases is false, and Run the others.
+// Run runs op. It allocates each of out that has no Buffer, for which op.Leases must be true.
 func (r *Recycler) Run(op *Op, in, out []ir.Ref) error {
 	list := refLists.Get().(*[]ir.Ref)
 	memory := append(append((*list)[:0], in...), out...)
@@ -110,7 +110,7 @@ func (r *Recycler) start(op *Op, in, out, memory []ir.Ref, pinned *int) (err err
 		}
 	}
 	for i := range out {
-		if op.Leases(i) {
+		if out[i].Buffer == nil {
 			if out[i].Buffer, memory[len(in)+i].Buffer, err = r.allocate(&op.results[i], in, burden); err != nil {
 				return err
 			}
