@@ -55,6 +55,17 @@ type Plan struct {
 	Commit int
 }
 
+// Reads reports, for each input, whether a step looks at it.
+func (p *Plan) Reads() []bool {
+	reads := make([]bool, len(p.Graph.Inputs))
+	for v := range viewsOf(p.Steps) {
+		if v.Slot.Kind == Input {
+			reads[v.Slot.Index] = true
+		}
+	}
+	return reads
+}
+
 // A SlotKind says who owns a Slot.
 type SlotKind uint8
 

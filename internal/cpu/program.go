@@ -235,6 +235,8 @@ func (p *program) Outputs() []ir.Output { return p.plan.Outputs }
 
 func (p *program) CostToRepeat() float64 { return p.costToRepeat }
 
+func (p *program) Reads() []bool { return p.plan.Reads() }
+
 func (p *program) Plan() *compile.Plan { return p.plan }
 
 // seats keeps more runs than there are cores from each being half done, with an arena in use that falls out of cache.

@@ -16,9 +16,17 @@ const (
 // An Op is a program with what has been learnt about its results.
 type Op struct {
 	ir.Program
-	operands []int    // bytes
-	results  []result // nil if none is leased
+	operands []operand // nil unless the program is repeatable
+	results  []result  // nil if none is leased
 }
+
+// An operand is one of an Op's. A backward pass is given every value of the forward one, and ignores many.
+type operand struct {
+	bytes   int
+	ignored bool
+}
+
+func (op *Op) ignores(i int) bool { return op.operands != nil && op.operands[i].ignored }
 
 // A result is one of an Op's. Its ages are measured on the Recycler's clock.
 type result struct {
@@ -33,6 +41,8 @@ type result struct {
 type repeatable interface {
 	// CostToRepeat estimates a run's nanoseconds on one thread. It is infinite if the program must not be repeated.
 	CostToRepeat() float64
+	// Reads reports, for each operand, whether a run looks at it.
+	Reads() []bool
 }
 
 // NewOp returns p, which takes operands of the given layouts, as an Op.
@@ -41,6 +51,10 @@ func NewOp(p ir.Program, operands []*ir.Layout) *Op {
 	again, ok := p.(repeatable)
 	if !ok {
 		return op
+	}
+	for i, read := range again.Reads()[:len(operands)] {
+		first, last := operands[i].Span()
+		op.operands = append(op.operands, operand{(last - first + 1) * operands[i].DType.Size(), !read})
 	}
 	var results []result
 	total, count := 0, 0
@@ -55,10 +69,6 @@ func NewOp(p ir.Program, operands []*ir.Layout) *Op {
 	}
 	if count > 0 && count <= maxResults && again.CostToRepeat() <= maxCost*float64(total) {
 		op.results = results
-		for _, l := range operands {
-			first, last := l.Span()
-			op.operands = append(op.operands, (last-first+1)*l.DType.Size())
-		}
 	}
 	return op
 }

@@ -66,54 +66,76 @@ func leaseOf(ref ir.Ref) *lease {
 }
 
 // Run runs op. It allocates each of out that has no Buffer, for which op.Leases must be true.
-func (r *Recycler) Run(op *Op, in, out []ir.Ref) error {
-	list := refLists.Get().(*[]ir.Ref)
-	memory := append(append((*list)[:0], in...), out...)
-	pinned, succeeded := 0, false
+func (r *Recycler) Run(op *Op, in, out []ir.Ref) (err error) {
+	c := calls.Get().(*call)
+	c.in, c.memory = append(c.in, in...), append(append(c.memory, in...), out...)
+	succeeded := false
 	defer func() {
-		r.finish(in[:pinned], out, succeeded)
-		clear(memory)
-		*list = memory
-		refLists.Put(list)
+		r.finish(c, succeeded)
+		clear(c.in)
+		clear(c.memory)
+		clear(c.pinned)
+		clear(c.made)
+		*c = call{c.in[:0], c.memory[:0], c.pinned[:0], c.made[:0]}
+		calls.Put(c)
 	}()
-	if err := r.start(op, in, out, memory, &pinned); err != nil {
-		return err
+	if err = r.start(op, c, out); err == nil {
+		err = op.Run(context.Background(), c.memory[:len(in)], c.memory[len(in):])
 	}
-	err := op.Run(context.Background(), memory[:len(in)], memory[len(in):])
 	succeeded = err == nil
 	return err
 }
 
-var refLists = sync.Pool{New: func() any { return new([]ir.Ref) }}
+// A call is the state of one Run.
+type call struct {
+	in           []ir.Ref
+	memory       []ir.Ref // the operands and then the results, with addresses
+	pinned, made []*lease
+}
 
-// start pins the operands and leases the results, and puts the addresses of both in memory.
-func (r *Recycler) start(op *Op, in, out, memory []ir.Ref, pinned *int) (err error) {
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+// nowhere stands in for memory that is not used.
+var nowhere = ir.Ref{Buffer: new(ir.Buffer)}
+
+// start pins the operands and leases the results.
+func (r *Recycler) start(op *Op, c *call, out []ir.Ref) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	burden := 0
-	for i, ref := range in {
+	for i, ref := range c.in {
 		l := leaseOf(ref)
-		if l != nil {
+		if op.ignores(i) {
+			c.in[i], c.memory[i] = nowhere, nowhere
+			continue
+		} else if l != nil {
 			if err := r.read(l); err != nil {
 				return err
 			}
 			l.pins++
-			memory[i].Buffer = l.memory()
+			c.pinned, c.memory[i].Buffer = append(c.pinned, l), l.memory()
 		}
-		switch *pinned++; {
+		switch {
 		case ref.Owner == ir.User:
 			burden = maxBurden // it may change once the op is over
 		case l != nil && l.kept == nil:
 			burden += l.burden
-		case op.results != nil:
-			burden += op.operands[i]
+		case op.operands != nil:
+			burden += op.operands[i].bytes
 		}
 	}
 	for i := range out {
-		if out[i].Buffer == nil {
-			if out[i].Buffer, memory[len(in)+i].Buffer, err = r.allocate(&op.results[i], in, burden); err != nil {
-				return err
+		if out[i].Buffer != nil {
+			if leaseOf(out[i]) != nil { // a view of an operand, which is not written
+				c.memory[len(c.in)+i] = nowhere
 			}
+			continue
+		}
+		var err error
+		if out[i].Buffer, c.memory[len(c.in)+i].Buffer, err = r.allocate(&op.results[i], c.in, burden); err != nil {
+			return err
+		} else if l := leaseOf(out[i]); l != nil {
+			c.made = append(c.made, l)
 		}
 	}
 	return nil
@@ -161,22 +183,16 @@ func (r *Recycler) remove(i int) *pool.Block {
 }
 
 // finish unpins the operands, and lets the results be evicted.
-func (r *Recycler) finish(in, out []ir.Ref, succeeded bool) {
+func (r *Recycler) finish(c *call, succeeded bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, ref := range in {
-		if l := leaseOf(ref); l != nil {
-			l.pins--
-		}
+	for _, l := range c.pinned {
+		l.pins--
 	}
-	for _, ref := range out {
-		// A result that is a view of an operand has that one's lease.
-		if ref.Buffer == nil || slices.ContainsFunc(in, func(in ir.Ref) bool { return in.Buffer == ref.Buffer }) {
-			continue
-		}
-		if l := leaseOf(ref); l != nil && succeeded {
+	for _, l := range c.made {
+		if succeeded {
 			r.recent, r.bytes = append(r.recent, l), r.bytes+l.bytes
-		} else if l != nil {
+		} else {
 			r.Pool.Put(l.block)
 		}
 	}

@@ -47,6 +47,7 @@ func (b *bench) Alloc(bytes int) (*ir.Buffer, error) { return b.Pool.Lend(bytes)
 
 type program struct{ *bench }
 
+func (p program) Reads() []bool         { return []bool{true, true, false} }
 func (p program) CostToRepeat() float64 { return p.cost }
 func (p program) Outputs() []ir.Output {
 	return []ir.Output{{Layout: layout}, {Layout: layout}}[:p.results]
@@ -147,6 +148,20 @@ func TestFewResultsAreComputedTwice(t *testing.T) {
 			t.Errorf("in lists of %d, %d of %d results were computed twice", held, again, rounds*held)
 		}
 	}
+}
+
+func TestAnIgnoredOperandIsNotComputedAgain(t *testing.T) {
+	b := newBench(t, 1, 0)
+	b.churn()
+	one := b.full(1)
+	ignored := b.add(one, one)
+	b.churn()
+	before, out := b.runs.Load(), make([]ir.Ref, 1)
+	op := recycle.NewOp(program{b}, []*ir.Layout{layout, layout, layout})
+	if err := b.Run(op, []ir.Ref{one, one, ignored}, out); err != nil || b.runs.Load() != before+1 {
+		t.Errorf("got the error %v after %d runs, want one", err, b.runs.Load()-before)
+	}
+	b.want(out[0], 2)
 }
 
 func TestAUsersSliceIsNotReadAgain(t *testing.T) {
