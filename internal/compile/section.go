@@ -155,6 +155,13 @@ func (c *cutter) join(g *growth, s *Step, dim int) bool {
 		!slices.ContainsFunc(s.In, func(v View) bool { return v.Strides[dim] == 0 && 2*v.Touched() > own && c.uses[v.Slot] > 4 }) {
 		return false
 	}
+	// Getting a small table from the cache does not make up for fetching a large operand in short runs.
+	if saved > 0 && 64*saved < s.Bytes() && slices.ContainsFunc(views, func(v View) bool {
+		span := v.Strides[dim] * v.Shape[dim]
+		return span > 0 && slices.Max(v.Strides) >= span && span/samples*v.DType.Size() < minRun && 4*v.Touched() > c.target.Cache
+	}) {
+		return false
+	}
 	// A step that has nothing to do with the others must not make the samples coarser.
 	if sharedBytes > c.target.Cache*5/8 || saved == 0 && samples != g.samples && g.saved > 0 {
 		return false
