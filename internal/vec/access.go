@@ -15,10 +15,36 @@ type Mem struct {
 	N      int // lanes touched, from 1 to Lanes
 }
 
-// Load reads m, and no other byte. Lanes past m.N are zero, unless m.Stride is 0.
+// Load reads m, and no byte that is not between its elements. Lanes past m.N are zero, unless m.Stride is 0.
 func (f *Func) Load(m Mem) V {
+	if m.Stride > 1 && 3*m.Stride < m.N && m.DType.Size() == f.width {
+		return f.sift(m)
+	}
 	m, inOrder := f.forwards(m)
 	return f.unpack(inOrder(f.emit(vectors, f.access(opLoad, m))), m.DType)
+}
+
+// sift loads elements that are close together as whole vectors, and picks them out.
+func (f *Func) sift(m Mem) V {
+	lanes, span := f.Lanes(), (m.N-1)*m.Stride+1
+	var v V
+	for done := 0; done < m.N; {
+		part := m
+		part.Stride, part.N = 1, min(span, lanes)
+		start := min(done*m.Stride, span-part.N)
+		part.Offset += start * f.width
+		from := make([]int, lanes)
+		for i := range from {
+			from[i] = min(max(i*m.Stride-start, 0), lanes-1)
+		}
+		if picked := f.Permute(f.Load(part), from); done == 0 {
+			v = picked
+		} else {
+			v = f.Keep(v, done, picked)
+		}
+		done = (start+part.N-1)/m.Stride + 1
+	}
+	return f.Keep(v, m.N, f.Const(ir.Scalar{DType: m.DType}))
 }
 
 // Store writes the first m.N lanes of v to m, in order.

@@ -81,7 +81,7 @@ func TestAccessesStayInBounds(t *testing.T) {
 		r := newRand(1)
 		for _, d := range m.dtypes() {
 			for n := 1; n <= m.lanes(); n++ {
-				for _, stride := range []int{1, 0, 2, -1, -7} {
+				for _, stride := range []int{1, 0, 2, 3, 5, -1, -7} {
 					span := (n - 1) * stride * d.Size()
 					for _, first := range []int{max(0, -span), len(page) - d.Size() - max(0, span)} {
 						offset := pick(r, 0, 1, -3, 64, -256, 4096, 8128, 8192, 1<<20+8, 1<<31-8, -1<<31, 1<<40)
