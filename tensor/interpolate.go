@@ -64,7 +64,16 @@ func (c resizing) define(in []*Tensor) []*Tensor {
 	if c.blends {
 		x, resize = x.widened(), c.blended
 	}
-	for axis := x.Rank() - 1; axis >= 2; axis-- {
+	// The last axis is gathered an element at a time, so its turn comes when there are fewest.
+	var shrinking, growing []int
+	for axis := 2; axis < x.Rank(); axis++ {
+		if c.shape[axis-2] < x.Dim(axis) {
+			shrinking = append(shrinking, axis)
+		} else {
+			growing = slices.Insert(growing, 0, axis)
+		}
+	}
+	for _, axis := range slices.Concat(shrinking, growing) {
 		x = resize(x, axis, c.shape[axis-2], c.step[axis-2])
 	}
 	if c.blends {
@@ -112,7 +121,9 @@ func (c resizing) blended(x *Tensor, axis, length int, step float64) *Tensor {
 	at = Maximum(at, 0)
 	left := Minimum(at.Cast(Int32), n-1)
 	share := at.Sub(left).Cast(x.DType())
-	return x.gatherAlong(axis, left).Mul(Sub(1, share)).Add(x.gatherAlong(axis, Minimum(left.Add(1), n-1)).Mul(share))
+	// With one gather for both neighbours, the gradient is one scatter.
+	pairs := x.gatherAlong(axis, Concat(axis, left, Minimum(left.Add(1), n-1))).Unflatten(axis, 2, length)
+	return pairs.Mul(Stack(axis, Sub(1, share), share)).Sum(axis)
 }
 
 // maxStretch bounds the size of the graph that stretched makes.
