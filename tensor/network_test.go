@@ -1,6 +1,7 @@
 package tensor_test
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -262,5 +263,34 @@ func TestNetworkErrors(t *testing.T) {
 		if err := tensor.Try(f); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got the error %v, want one with %q", err, want)
 		}
+	}
+}
+
+// Values are few, so that many tie, with one another and with the padding.
+func TestOverlappingMaxPoolPicksTheFirstGreatest(t *testing.T) {
+	const height, width = 11, 38
+	x := make([]float64, height*width)
+	for i := range x {
+		x[i] = []float64{math.Inf(-1), math.Inf(-1), math.Inf(-1), 0, 1}[i*i%23%5]
+	}
+	for _, c := range []struct{ size, stride, padding, dilation int }{{3, 2, 1, 1}, {3, 1, 1, 1}, {3, 2, 0, 1}, {5, 3, 2, 1}, {4, 3, 1, 1}, {3, 1, 1, 2}} {
+		image := tensor.FromSlice(x).Reshape(1, height, width).Track()
+		y, indices := tensor.MaxPoolIndices(image, tensor.PoolOptions{
+			Size: []int{c.size, c.size}, Stride: []int{c.stride}, Padding: []int{c.padding}, Dilation: []int{c.dilation}, Ceil: c.size == 4,
+		})
+		winners, slope := make([]int64, y.Size()), make([]float64, len(x))
+		for o := range winners {
+			best := -1
+			for tap := range c.size * c.size {
+				i, j := o/y.Dim(2)*c.stride+tap/c.size*c.dilation-c.padding, o%y.Dim(2)*c.stride+tap%c.size*c.dilation-c.padding
+				if i >= 0 && i < height && j >= 0 && j < width && (best < 0 || x[i*width+j] > x[best]) {
+					best = i*width + j
+				}
+			}
+			winners[o], slope[best] = int64(best), slope[best]+float64(o)
+		}
+		wantSame(t, fmt.Sprint("the winners of ", c), indices.Reshape(-1), winners)
+		seed := tensor.Arange(tensor.Float64, 0, y.Size()).Reshape(y.Shape()...)
+		wantSame(t, fmt.Sprint("the gradient of ", c), y.Backward(seed).Of(image).Reshape(-1), slope)
 	}
 }

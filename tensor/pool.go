@@ -90,20 +90,31 @@ func (c extremePool) define(in []*Tensor) []*Tensor {
 	y := x.reduce(c.op, taps)
 
 	place := windowPlaces(x, taps)
-	ranking := place
-	for i, s := range c.Axes() {
-		if s.Before > 0 { // padding can tie with infinite elements, and must not come first
-			at := x.positions(first+i, Int32).Mul(s.Stride).Add(x.positions(first+c.Rank+i, Int32).Mul(s.Dilation))
-			ranking = Where(at.Lt(s.Before), math.MaxInt32, ranking)
-		}
-	}
 	// As in PyTorch, the last NaN wins. The complement of its place ranks below all others.
-	winner := Where(x.Ne(x), place.Not(), Where(x.Eq(y), ranking, math.MaxInt32)).reduce(ir.ReduceMin, taps)
+	winner := Where(x.Ne(x), place.Not(), Where(x.Eq(y), place, math.MaxInt32)).reduce(ir.ReduceMin, taps)
+	winner = Maximum(winner, winner.Not())
+
+	// Padding wins only where all places tie, and then the first place past it should.
+	if slices.ContainsFunc(c.Axes(), func(s ir.Slide) bool { return s.Before > 0 }) {
+		inside := Zeros(Int32)
+		for i, s := range c.Axes() {
+			skipped := Maximum(Sub(s.Before, x.positions(first+i, Int32).Mul(s.Stride)), 0)
+			if s.Dilation > 1 {
+				skipped = skipped.Add(s.Dilation - 1).quotient(s.Dilation)
+			}
+			inside = inside.Mul(s.Size).Add(skipped)
+		}
+		winner = Maximum(winner, inside)
+	}
 	shape := x.shape()[:first+c.Rank]
-	return []*Tensor{y.Reshape(shape...), Maximum(winner, winner.Not()).Reshape(shape...)}
+	return []*Tensor{y.Reshape(shape...), winner.Reshape(shape...)}
 }
 
 func (c extremePool) grad(_, out, g []*Tensor, _ []bool) []*Tensor {
+	if slices.ContainsFunc(c.Axes(), func(s ir.Slide) bool { return s.Span() > s.Stride && s.Output > 1 }) &&
+		!slices.ContainsFunc(c.Axes(), func(s ir.Slide) bool { return s.Span() > s.Size }) {
+		return one(c.collected(g[0], out[1]))
+	}
 	shape := paired(g[0].shape(), c.Grid, slideOne)
 	var taps ir.Axes
 	for i := range c.Rank {
@@ -112,6 +123,39 @@ func (c extremePool) grad(_, out, g []*Tensor, _ []bool) []*Tensor {
 	spread := g[0].Reshape(shape...)
 	place := windowPlaces(spread.Broadcast(paired(g[0].shape(), c.Grid, slideSize)...), taps)
 	return one(unslid(c.Grid, Where(place.Eq(out[1].Reshape(shape...)), spread, 0)))
+}
+
+// collected is the gradient for windows that overlap and are not dilated. Each run of Stride elements
+// looks at the few windows that reach it, which takes one pass and not one for each place.
+func (c extremePool) collected(g, winner *Tensor) *Tensor {
+	first, near := g.Rank()-c.Rank, ir.Grid{Rank: c.Rank}
+	for i, s := range c.Axes() {
+		before, after := (s.Size-1-s.Before)/s.Stride, (s.Stride-1+s.Before)/s.Stride
+		runs := (s.Input + s.Stride - 1) / s.Stride
+		near.Slides[i] = ir.Slide{Input: s.Output, Output: runs, Size: before + 1 + after, Stride: 1, Dilation: 1, Before: before}
+	}
+	// The axes are a pair (run, element of the run) for each of the image's, and then the windows.
+	windows := func(x *Tensor) *Tensor {
+		x = slid(near, paddedFor(near, x, Zeros(x.DType())))
+		for i := range c.Rank {
+			x = x.Unsqueeze(first + 2*i + 1)
+		}
+		return x
+	}
+	g, winner = windows(g), windows(winner)
+	place, inside := Zeros(Int32), Ones(Bool)
+	for i, s := range c.Axes() {
+		back := Sub(near.Slides[i].Before, g.positions(first+2*c.Rank+i, Int32))
+		at := g.countingAlong(first+2*i+1, s.Stride, Int32).Add(back.Mul(s.Stride)).Add(s.Before)
+		place, inside = place.Mul(s.Size).Add(at), inside.And(at.Ge(0)).And(at.Lt(s.Size))
+	}
+	shares := Where(winner.Eq(Where(inside, place, -1)), g, 0)
+	taps := extent{axes: shares.lastAxes(c.Rank)}
+	dx := taps.finish(shares.reduce(ir.ReduceSum, taps.axes))
+	for i, s := range c.Axes() {
+		dx = dx.mergedWithNext(first+i).slice(first+i, 0, s.Input, 1)
+	}
+	return dx
 }
 
 // windowPlaces numbers the places on the given axes of x in row-major order.
