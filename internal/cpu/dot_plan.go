@@ -56,6 +56,9 @@ func (b *builder) planDot(s *compile.Step) *dotPlan {
 		p.chooseTile(s, lanes, isa.Regs)
 		return p
 	}
+	if p.isThinBatch(s, lanes) {
+		return nil
+	}
 	// Transposing a large b for a few rows of a takes longer than the product, unless a section does it only once.
 	p.kept = b.section != nil && b.section.isShared(s.In[p.b])
 	if few, across := p.uses(l), p.vector; !p.kept && len(kept) == 2 && s.In[p.b].Strides[across] != 1 && l.Dims[across] >= 8*few &&
@@ -67,6 +70,14 @@ func (b *builder) planDot(s *compile.Step) *dotPlan {
 	p.chooseTile(s, lanes, isa.Regs)
 	p.pack = p.pack || p.worthPacking(s)
 	return p
+}
+
+// isThinBatch reports whether s is a batch of products that each use their b too few times
+// to pay for transposing it, as when the heads of a group score one token against their keys.
+func (p *dotPlan) isThinBatch(s *compile.Step, lanes int) bool {
+	l, b, last := s.Loop, s.In[p.b], p.inner[len(p.inner)-1]
+	return !l.Ordered && p.uses(l) <= 4 && len(p.batchDims(l)) > 0 && l.Dims[last] >= 4*lanes &&
+		s.In[p.a].Strides[last] == 1 && b.Strides[last] == 1 && l.Dims[p.vector]*rowSize(l)*b.DType.Size() <= cacheBytes/2
 }
 
 // choosePacking sets pack if b cannot be read as it is, and orders the contraction.

@@ -113,3 +113,16 @@ func TestChainsOfColdProducts(t *testing.T) {
 		}
 	})
 }
+
+func TestABatchOfThinProducts(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	queries, keys := smallIntegers(rng, 2, 3, 1, 67), smallIntegers(rng, 2, 1, 37, 67)
+	want := fold(queries.Mul(keys).Reshape(6, 37, 67), 2, func(so, next float32, _ int) float32 { return so + next })
+	eachISA(t, func(t *testing.T, d ir.Device) {
+		on := &modelDevice{Device: d}
+		got := queries.Squeeze(2).To(on).MatMul(keys.Squeeze(1).To(on).Transpose(1, 2))
+		if !slices.Equal(tensor.Values[float32](got.To(cpu.Host)), want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
