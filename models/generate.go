@@ -151,7 +151,6 @@ func (g *Generator) generate(ctx context.Context, unread []int, o GenerateOption
 		return err
 	}
 	cache := g.Model.NewCache(1)
-	var scores []float32
 	for made, seen := 0, 0; o.Tokens == 0 || made < o.Tokens; made++ {
 		if seen == limit && o.Tokens == 0 {
 			break
@@ -162,9 +161,7 @@ func (g *Generator) generate(ctx context.Context, unread []int, o GenerateOption
 		if err != nil {
 			return err
 		}
-		scores = slices.Grow(scores[:0], logits.Size())[:logits.Size()]
-		tensor.CopyTo(scores, logits)
-		id, err := sampler.choose(scores)
+		id, err := sampler.choose(logits.Reshape(-1))
 		if err != nil || slices.Contains(g.Stop, id) || !emit(id) {
 			return err
 		}

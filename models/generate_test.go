@@ -64,6 +64,32 @@ func TestSampling(t *testing.T) {
 	}
 }
 
+func TestLogitsThatAreNotFinite(t *testing.T) {
+	inf := float32(math.Inf(1))
+	for _, temperature := range []float64{0, 1} {
+		o := models.GenerateOptions{Tokens: 1, Sampling: models.Sampling{Temperature: temperature}}
+		got, err := collect(models.NewGenerator(&fixed{logits: []float32{-inf, 2, inf, inf}}, nil).IDs(t.Context(), []int{0}, o))
+		if err != nil || !slices.Equal(got, []int{2}) {
+			t.Errorf("got %v and %v, want the first infinite logit", got, err)
+		}
+		_, err = collect(models.NewGenerator(&fixed{logits: []float32{inf, inf - inf, 1}}, nil).IDs(t.Context(), []int{0}, o))
+		if err == nil || !strings.Contains(err.Error(), "NaN") {
+			t.Errorf("got %v, want an error about the NaN", err)
+		}
+	}
+}
+
+func BenchmarkSampling(b *testing.B) {
+	g := models.NewGenerator(&fixed{logits: tensor.Values[float32](tensor.Normal(tensor.NewKey(1), tensor.Float32, 50257).Mul(4))}, nil)
+	for name, s := range map[string]models.Sampling{"greedy": {}, "all": {Temperature: 0.8}, "top-p": {Temperature: 0.8, TopP: 0.9}} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must(collect(g.IDs(b.Context(), []int{0}, models.GenerateOptions{Tokens: 50, Sampling: s})))
+			}
+		})
+	}
+}
+
 func TestTheContextsEnd(t *testing.T) {
 	g := must(models.LoadGenerator(t.Context(), "testdata/gpt2"))
 	g.Stop = nil

@@ -7,6 +7,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/slope/slope/tensor"
 )
 
 // Sampling says how each token is chosen. The three limits apply in the order of their fields, as in transformers.
@@ -23,6 +25,7 @@ type Sampling struct {
 
 type sampler struct {
 	Sampling
+	weights    []float64
 	candidates []candidate
 }
 
@@ -45,21 +48,25 @@ func (s Sampling) sampler() (*sampler, error) {
 	return &sampler{Sampling: s}, nil
 }
 
-func (s *sampler) choose(logits []float32) (int, error) {
-	best, top := 0, float32(math.Inf(-1))
-	for id, x := range logits {
-		if x > top {
-			best, top = id, x
-		} else if x != x {
-			return 0, errors.New("the model gave a logit that is NaN")
-		}
+// weigh turns logits, their greatest and a temperature into weights of at most 1.
+var weigh = tensor.Fuse("Weigh", func(in [3]*tensor.Tensor) *tensor.Tensor {
+	return in[0].Sub(in[1]).Cast(tensor.Float64).Div(in[2]).Exp()
+})
+
+func (s *sampler) choose(logits *tensor.Tensor) (int, error) {
+	logits = widen(logits)
+	greatest := logits.Max()
+	switch top := tensor.Item[float64](greatest); {
+	case math.IsNaN(top):
+		return 0, errors.New("the model gave a logit that is NaN")
+	case s.Temperature == 0 || math.IsInf(top, 0):
+		return tensor.Item[int](logits.ArgMax()), nil
 	}
-	if s.Temperature == 0 || math.IsInf(float64(top), 0) {
-		return best, nil
-	}
-	kept := s.candidates[:0]
-	for id, x := range logits {
-		kept = append(kept, candidate{id, math.Exp(float64(x-top) / s.Temperature)})
+	s.weights = slices.Grow(s.weights[:0], logits.Size())[:logits.Size()]
+	tensor.CopyTo(s.weights, weigh([3]*tensor.Tensor{logits, greatest, tensor.Full(tensor.Float64, s.Temperature)}))
+	kept := slices.Grow(s.candidates[:0], len(s.weights))
+	for id, weight := range s.weights {
+		kept = append(kept, candidate{id, weight})
 	}
 	s.candidates = kept
 	if s.TopK > 0 && s.TopK < len(kept) {
