@@ -59,7 +59,7 @@ func TestSampling(t *testing.T) {
 			}
 		}
 	}
-	if m.traces != 7 {
+	if m.traces != 12 {
 		t.Errorf("got %d traces, want one for each capacity from 64 to 4096", m.traces)
 	}
 }

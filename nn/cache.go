@@ -40,7 +40,7 @@ func NewCache(layers, batch, heads, width int, dtype tensor.DType, device tensor
 	return c
 }
 
-// Layer returns the part of c for one attention layer, or nil if c is nil.
+// Layer returns the part of c for one attention layer, or nil if c is nil. New places must go through the first layer first.
 func (c Cache) Layer(i int) Cache {
 	if c == nil {
 		return nil
@@ -57,7 +57,8 @@ func (c Cache) Len() int { return tensor.Item[int](c[0].Length.Value()) }
 // Cap returns how many places there is room for. A run that needs more fails, and changes nothing.
 func (c Cache) Cap() int { return c[0].Padding.Shape()[1] }
 
-// Reserve makes room for total places, those in use included. The capacity is always a power of two.
+// Reserve makes room for total places, those in use included. Attention reads the whole
+// capacity, so it grows in small steps: 64, 128, 192, 256, 384, 512, 768 and so on.
 func (c Cache) Reserve(total int) error {
 	if total <= c.Cap() {
 		return nil
@@ -65,7 +66,8 @@ func (c Cache) Reserve(total int) error {
 	if total > 1<<30 {
 		return fmt.Errorf("nn: a Cache cannot hold %d places", total)
 	}
-	capacity := 1 << bits.Len(uint(total-1))
+	step := max(1<<bits.Len(uint(total-1))/4, minCapacity)
+	capacity := (total + step - 1) / step * step
 	return convert(c, func(t *tensor.Tensor) *tensor.Tensor {
 		if t.Rank() == 0 {
 			return t

@@ -100,3 +100,34 @@ func TestRotaryLayouts(t *testing.T) {
 	r.Interleaved = true
 	wantClose(t, "neighbours", r.Apply(x, positions).Reshape(2, 5), [][]float32{{-2, 1, -3, -4, 5}, {-1, -2, 3, 4, 5}})
 }
+
+func TestCacheGrowsInSmallSteps(t *testing.T) {
+	for total, want := range map[int]int{1: 64, 65: 128, 129: 192, 256: 256, 257: 384, 385: 512, 600: 768} {
+		cache := nn.NewCache(2, 1, 1, 1, tensor.Float32, tensor.CPU)
+		expect.NoError(t, cache.Reserve(total))
+		if got := cache[1].Keys.Shape()[2]; got != want || cache.Cap() != want {
+			t.Errorf("room for %d: got %d keys and a capacity of %d, want %d", total, got, cache.Cap(), want)
+		}
+	}
+}
+
+func TestLayersShareALengthAndAreUpdatedInPlace(t *testing.T) {
+	a := nn.Attention{Heads: 2, Causal: true, Rotary: nn.NewRotary(4, 100)}
+	step := tensor.Compile(func(p *tensor.Pass, in decoding) *tensor.Tensor {
+		for i := range 3 {
+			in.X = a.Apply(p, in.X, in.X, in.X, nn.Context{Padding: in.Context.Padding, Cache: in.Context.Cache.Layer(i)})
+		}
+		return in.X
+	})
+	x, padding := random(1, 1, 5, 8), tensor.From([][]bool{{false, true, false, false, false}})
+	cache := must(nn.Clone(nn.NewCache(3, 1, 2, 4, tensor.Float32, tensor.CPU)))
+	start := must(step.Run(t.Context(), decoding{x.Slice(1, 0, 3), nn.Context{Cache: cache, Padding: padding.Slice(1, 0, 3)}}))
+	rest := decoding{x.Slice(1, 3, 5), nn.Context{Cache: cache}}
+	wantClose(t, "the decoded output", tensor.Concat(1, start, must(step.Run(t.Context(), rest))),
+		must(step.Run(t.Context(), decoding{x, nn.Context{Padding: padding}})))
+
+	const keysAndValues = 3 * 2 * 2 * 64 * 4 * 4
+	if held := must(step.Profile(t.Context(), rest, 0)).Held; held > keysAndValues*7/6 {
+		t.Errorf("a step holds %d bytes, want one copy of the cache's %d", held, keysAndValues)
+	}
+}
