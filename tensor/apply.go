@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/slope/slope/internal/cache"
 	"github.com/slope/slope/internal/ir"
 )
 
@@ -159,12 +160,33 @@ func typesOf(tensors []*Tensor) []ir.Type {
 
 // view computes a view of a concrete tensor.
 func view(p *ir.Prim, t *Tensor) *Tensor {
-	result := resultType(p, []*Tensor{t})
-	layout, offset := t.layout.View(p, result)
+	layout, offset := viewLayout(p, t)
 	if layout == nil {
 		return view(p, t.rowMajor())
 	}
-	return &Tensor{layout: layout, ref: ir.Ref{Buffer: t.ref.Buffer, Offset: t.ref.Offset + offset*result.DType.Size()}}
+	return &Tensor{layout: layout, ref: ir.Ref{Buffer: t.ref.Buffer, Offset: t.ref.Offset + offset*layout.DType.Size()}}
+}
+
+// A knownView is a layout that a view has made of another. Finding one is cheaper than allocating it again.
+type knownView struct {
+	prim     ir.Prim
+	from, to *ir.Layout
+}
+
+var knownViews = cache.New[knownView](1024)
+
+// viewLayout is [ir.Layout.View] for t.
+func viewLayout(p *ir.Prim, t *Tensor) (*ir.Layout, int) {
+	if p.Op == ir.Slice { // loops would fill the table with these
+		return t.layout.View(p, resultType(p, one(t)))
+	}
+	hash := ir.Mix(p.Hash(), t.layout.Hash())
+	known := knownViews.Find(hash, func(v *knownView) bool { return v.prim.Equal(p) && v.from.Equal(t.layout) })
+	if known == nil {
+		to, _ := t.layout.View(p, resultType(p, one(t)))
+		known = knownViews.Add(hash, knownView{*p, t.layout, to})
+	}
+	return known.to, 0
 }
 
 // history returns, oldest first, the origins that roots lead back to through tensors that follow accepts.

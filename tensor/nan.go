@@ -32,7 +32,7 @@ func refuseNaN(p *ir.Prim, in, out []*Tensor) {
 	}
 	// A transform's op knows the lines of its parts, so run those until one fails.
 	if f := p.Func; f != nil && f.Body != nil && rulesOf(f).opaque && !f.Ordered {
-		replay(f.Body, in, evaluate)
+		replay(f.Body, slices.Clone(in), evaluate)
 	}
 	must(&nanError{operands: typesOf(in)})
 }

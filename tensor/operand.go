@@ -130,6 +130,12 @@ func promoted(tensors ...*Tensor) []*Tensor {
 
 // binary applies an element-wise primitive to two operands.
 func binary(op ir.Op, x, y any) *Tensor {
+	// Promotion would be a fifth of the time of the commonest small ops.
+	if a, ok := x.(*Tensor); ok {
+		if b, ok := y.(*Tensor); ok && a != nil && b != nil && a.DType() == b.DType() && a.DType().IsFloat() {
+			return apply(&ir.Prim{Op: op}, a, b)
+		}
+	}
 	a, b := operandOf(x), operandOf(y)
 	d := promote(a, b)
 	switch {

@@ -62,10 +62,14 @@ func checkLimit(bytes int) error {
 
 func (*device) Alloc(bytes int) (*ir.Buffer, error) {
 	switch {
-	case bytes <= 8:
-		return inline[[1]uint64](), nil
-	case bytes <= 64:
-		return inline[[8]uint64](), nil
+	case bytes <= 16:
+		return inline[[16]byte](), nil
+	case bytes <= 80:
+		return inline[[80]byte](), nil
+	case bytes <= 208:
+		return inline[[208]byte](), nil
+	case bytes <= 464:
+		return inline[[464]byte](), nil
 	case bytes < minPooled:
 		return &ir.Buffer{Device: Host, Host: allocate(bytes)}, nil
 	}
@@ -75,7 +79,7 @@ func (*device) Alloc(bytes int) (*ir.Buffer, error) {
 	return memory.Lend(bytes)
 }
 
-// inline allocates a buffer and its few elements together.
+// inline allocates a buffer and its few elements together. The sizes fill classes of the Go heap.
 func inline[Data any]() *ir.Buffer {
 	b := new(struct {
 		ir.Buffer
