@@ -33,18 +33,19 @@ func isRecurrence(f *ir.Func) bool {
 	return ok && f.Results[0].Size() > 0
 }
 
-// cumulatesInTiles reports whether e is a cumulative op along rows that are dense in its result.
-func (e *emitter) cumulatesInTiles() bool {
-	if !slices.ContainsFunc(e.Code, func(in compile.Instr) bool { return in.Cumulates() }) || e.Reduced == 0 {
+// cumulatesInTiles reports whether s is a cumulative op along rows that are dense in its result, and has enough of them on vector.
+func cumulatesInTiles(s *compile.Step, vector, lanes int) bool {
+	l := s.Loop
+	if l.Reduced == 0 || !slices.ContainsFunc(l.Code, func(in compile.Instr) bool { return in.Cumulates() }) {
 		return false
 	}
-	along := e.Reduced.List()[0]
-	return e.outs[0].strides[along] == 1 && min(e.shape[along], e.shape[e.vector]) >= min(4, e.Lanes())
+	along := l.Reduced.List()[0]
+	return s.Out[0].Strides[along] == 1 && min(l.Dims[along], l.Dims[vector]) >= min(4, lanes)
 }
 
 // cumulatingTiles writes the kernel for such an op. Each row has a lane, so square tiles are transposed on their way in and out.
-func (e *emitter) cumulatingTiles() {
-	along, lanes, out := e.Reduced.List()[0], e.Lanes(), e.outs[0]
+func (e *emitter) cumulatingTiles(along int) {
+	lanes, out := e.Lanes(), e.outs[0]
 	running := pass{reductions: e.Code[e.Results[0]].Args}
 	e.nest(dimsExcept(e.kept(), e.vector), e.cursors, func() {
 		e.strips(e.vector, lanes, e.cursors, func(start, width int) {

@@ -48,6 +48,9 @@ func (b *builder) addIndexing(n *ir.Node, views []compile.View, wholeAxis bool) 
 	}
 	variants, _, err := b.variants(s, p.shapes, []int{int(x.op), x.last, x.step}, x.emit)
 	cost := 0.5
+	if x.op == ir.Gather && abs(x.last*x.step) <= cacheBytes {
+		cost = 0.3
+	}
 	if byRuns(p.strides[indexed], p.strides[indices]) {
 		cost = 3 * nsPerByte * float64(table.DType.Size())
 	}
@@ -116,7 +119,7 @@ func (x indexing) prefetcher(e *emitter) func() {
 }
 
 // A probe of fewer elements than this is not worth a generated kernel.
-const minVectorCheck = 16
+const minVectorCheck = 4
 
 // addCheck has a loop find how far the probe strays from Start, and looks for the element at fault only if there is one.
 func (b *builder) addCheck(s *compile.Step) error {

@@ -45,6 +45,9 @@ func planLoop(s *compile.Step, lanes int) loopPlan {
 				ops += 4 * float64(min(n, lanes))
 			}
 		}
+		if cumulatesInTiles(s, vector, lanes) {
+			p.cross, ops = l.Reduced.List()[0], float64(cost(l)+4*(len(s.In)+1))
+		}
 		p.cost = ops * float64(ceilDiv(n, lanes)) / float64(n)
 		if p.packed = vector == len(l.Dims)-1 && packsRows(s, lanes); p.packed {
 			p.cross, p.cost = -1, float64(cost(l)+1)/float64(lanes)

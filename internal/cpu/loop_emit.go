@@ -18,7 +18,11 @@ func (p loopPlan) emit(e *emitter) {
 		e.outs[out].streams = true
 	}
 	if p.cross >= 0 && e.shape[p.cross] > 1 && e.shape[p.vector] > 1 {
-		e.transposing(p.cross)
+		if e.Ordered {
+			e.cumulatingTiles(p.cross)
+		} else {
+			e.transposing(p.cross)
+		}
 		return
 	}
 	// Several vectors at a time hide the latency of an accumulator, and the cost of the loop.
@@ -34,8 +38,6 @@ func (p loopPlan) emit(e *emitter) {
 		e.packingRows(unroll)
 	case p.skew != 0:
 		e.skewed(p.skew, unroll)
-	case e.cumulatesInTiles():
-		e.cumulatingTiles()
 	default:
 		e.inPasses(unroll)
 	}
@@ -59,8 +61,17 @@ func (e *emitter) inPasses(unroll int) {
 			e.storeAt(row, rowOutputs)
 			return
 		}
+		same := e.newPoint(0, 1, nil)
+		for i, c := range e.sources {
+			if e.Code[i].Op == ir.Input && e.Code[i].Row && c.strides[e.vector] == 0 {
+				e.value(same, i)
+			}
+		}
 		e.strips(e.vector, unroll*e.Lanes(), e.cursors, func(start, n int) {
 			rows := e.points(start, n)
+			for _, row := range rows {
+				copy(row.values, same.values)
+			}
 			for _, pass := range passes {
 				e.passAcross(pass, rows)
 			}
