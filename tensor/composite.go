@@ -135,11 +135,9 @@ func call[C composite](c C, x ...*Tensor) *Tensor {
 func callAll[C composite](c C, x ...*Tensor) []*Tensor { return define(c, x).call(x) }
 
 func define[C composite](c C, x []*Tensor) closure {
-	type typed struct {
-		t reflect.Type
-		c C
-	}
-	hash := hashTypes(maphash.Comparable(hashSeed, typed{reflect.TypeFor[C](), c}), x)
+	// A type's address is quicker to hash than its descriptor.
+	kind := uint64(reflect.ValueOf(reflect.TypeFor[C]()).Pointer())
+	hash := hashTypes(kind+maphash.Comparable(hashSeed, c), x)
 	d := definitions.Find(hash, func(d *definition) bool {
 		key, ok := d.key.(C)
 		return ok && key == c && d.accepts(x)

@@ -3,7 +3,6 @@ package tensor
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/slope/slope/internal/cache"
 	"github.com/slope/slope/internal/cpu"
@@ -118,13 +117,9 @@ func appendFunc(g *ir.Graph, p *ir.Prim, in []*ir.Node) []*ir.Node {
 	return results
 }
 
-// refLists spares each op an allocation, since a slice escapes through the Program interface.
-var refLists = sync.Pool{New: func() any { return new([]ir.Ref) }}
-
 // run sets each of out that is nil to a new result, and writes over the others.
 func (p *program) run(in, out []*Tensor) {
-	list := refLists.Get().(*[]ir.Ref)
-	refs, leases := (*list)[:0], false
+	refs, leases := make([]ir.Ref, 0, 8), false
 	for _, t := range in {
 		refs, leases = append(refs, t.ref), leases || t.ref.Owner != nil
 	}
@@ -141,21 +136,21 @@ func (p *program) run(in, out []*Tensor) {
 		}
 		refs = append(refs, out[i].ref)
 	}
-	var err error
-	if leases {
-		err = cpu.Recycler.Run(p.op, refs[:len(in)], refs[len(in):])
-		for i, ref := range refs[len(in):] {
+	operands, results := refs[:len(in)], refs[len(in):]
+	switch {
+	case leases:
+		must(cpu.Recycler.Run(p.op, operands, results))
+		for i, ref := range results {
 			if out[i].ref.Buffer == nil {
 				out[i].ref = ref
 			}
 		}
-	} else {
-		err = p.Run(context.Background(), refs[:len(in)], refs[len(in):])
+	case p.device == CPU:
+		must(cpu.Run(context.Background(), p.Program, operands, results))
+	default:
+		refs := slices.Clone(refs) // a slice escapes through the interface
+		must(p.Run(context.Background(), refs[:len(in)], refs[len(in):]))
 	}
-	clear(refs)
-	*list = refs
-	refLists.Put(list)
-	must(err)
 }
 
 // place returns where a concrete tensor's elements are, for any use but as the operand of an eager op.

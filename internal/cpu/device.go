@@ -61,17 +61,8 @@ func checkLimit(bytes int) error {
 }
 
 func (*device) Alloc(bytes int) (*ir.Buffer, error) {
-	switch {
-	case bytes <= 16:
-		return inline[[16]byte](), nil
-	case bytes <= 80:
-		return inline[[80]byte](), nil
-	case bytes <= 208:
-		return inline[[208]byte](), nil
-	case bytes <= 464:
-		return inline[[464]byte](), nil
-	case bytes < minPooled:
-		return &ir.Buffer{Device: Host, Host: allocate(bytes)}, nil
+	if bytes < minPooled {
+		return small(bytes), nil
 	}
 	if err := checkLimit(bytes); err != nil {
 		return nil, err
@@ -79,7 +70,26 @@ func (*device) Alloc(bytes int) (*ir.Buffer, error) {
 	return memory.Lend(bytes)
 }
 
-// inline allocates a buffer and its few elements together. The sizes fill classes of the Go heap.
+var headroom pool.Headroom
+
+// small returns a buffer from the Go heap. The sizes that it makes in one piece fill the heap's classes.
+func small(bytes int) *ir.Buffer {
+	switch {
+	case bytes <= 16:
+		return inline[[2]uint64]()
+	case bytes <= 80:
+		return inline[[10]uint64]()
+	}
+	switch headroom.Count(bytes); {
+	case bytes <= 208:
+		return inline[[26]uint64]()
+	case bytes <= 464:
+		return inline[[58]uint64]()
+	}
+	return &ir.Buffer{Device: Host, Host: allocate(bytes)}
+}
+
+// inline allocates a buffer and its few elements together.
 func inline[Data any]() *ir.Buffer {
 	b := new(struct {
 		ir.Buffer

@@ -248,15 +248,16 @@ const maxOwnArena = 64 << 10
 
 var callers = sync.Pool{New: func() any { return new(worker) }}
 
+// Run is p.Run for a program of the Host. Unlike a call through the interface, it lets in and out stay on the stack.
+func Run(ctx context.Context, p ir.Program, in, out []ir.Ref) error {
+	return p.(*program).Run(ctx, in, out)
+}
+
 func (p *program) Run(ctx context.Context, in, out []ir.Ref) error {
 	w := callers.Get().(*worker)
 	w.bases = append(w.bases[:0], nil, nil, nil)
 	inputs := len(in) - len(p.forms)
-	for _, refs := range [...][]ir.Ref{in[:inputs], out, in[inputs:]} {
-		for _, r := range refs {
-			w.bases = append(w.bases, r.Pointer())
-		}
-	}
+	w.bases = appendPointers(appendPointers(appendPointers(w.bases, in[:inputs]), out), in[inputs:])
 	err := p.run(ctx, w)
 	// Pooled memory is reused once its Buffer is unreachable, so the Refs must outlive the kernels.
 	runtime.KeepAlive(in)
@@ -265,6 +266,13 @@ func (p *program) Run(ctx context.Context, in, out []ir.Ref) error {
 	w.timer = nil
 	callers.Put(w)
 	return err
+}
+
+func appendPointers(list []unsafe.Pointer, refs []ir.Ref) []unsafe.Pointer {
+	for _, r := range refs {
+		list = append(list, r.Pointer())
+	}
+	return list
 }
 
 // run runs the phases on w's bases.
