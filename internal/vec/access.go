@@ -98,6 +98,12 @@ func (f *Func) Prefetch(p Ptr, offset int) {
 	f.code = append(f.code, instr{op: opPrefetch, arg: [4]id{base: p.id}, offset: int64(offset)})
 }
 
+// PrefetchWrite is Prefetch for memory that will be written, which it also takes from other cores' caches.
+func (f *Func) PrefetchWrite(p Ptr, offset int) {
+	f.Prefetch(p, offset)
+	f.code[len(f.code)-1].imm = 1
+}
+
 func (f *Func) access(op opcode, m Mem) instr {
 	f.check(m.DType, true, "access")
 	if m.N < 1 || m.N > f.Lanes() || m.Ptr.id == 0 {

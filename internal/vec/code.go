@@ -81,7 +81,7 @@ const (
 
 	opLoad  // n elements of size bytes, packed; b is a mask of the first n, or none
 	opStore // a; imm may be streaming
-	opPrefetch
+	opPrefetch // for writing if imm is 1
 	opArgSplat // argument word imm
 
 	opArg     // a pointer or counter gets argument word imm,

@@ -159,7 +159,7 @@ func (e *neon) op(s *step) {
 	case opStore:
 		e.transfer(s, a, 0)
 	case opPrefetch:
-		e.access(armPrfm, 0, s.at[base].reg, s.offset, 8)
+		e.access(armPrfm, reg(16*s.imm), s.at[base].reg, s.offset, 8) // PLDL1KEEP, PSTL1KEEP
 	case opArgSplat:
 		e.splat(d, armArgs, 8*s.imm, e.f.width)
 	case opArg:
