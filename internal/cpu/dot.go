@@ -14,8 +14,12 @@ func (b *builder) addDot(s *compile.Step, p *dotPlan) error {
 		return b.addSlabs(s, p, depth)
 	}
 	block, order, panels := p.blocks(s, lanes)
+	// With few rows, much of the work is the first panel's, which finds a in another core's cache or in none.
+	a, depth := s.In[p.a], ir.Size(ir.Permute(block, p.inner))
+	p.fetchRows = !p.flipped && p.prepared == 0 && p.uses(l) < 2*minRowsPerPanel && depth >= 128 &&
+		a.Strides[p.row] == depth && len(p.inner) == 1 && a.Strides[p.inner[0]] == 1
 	width := roundUp(p.width, lanes)
-	room := panelRoom{slots: panels, bytes: ir.Size(ir.Permute(block, p.inner)) * width * l.Code[p.instr].DType.Size()}
+	room := panelRoom{slots: panels, bytes: depth * width * l.Code[p.instr].DType.Size()}
 	cost := nsPerMulAdd * float64(ir.Size(l.Dims)/l.Dims[p.vector]) * float64(ceilDiv(l.Dims[p.vector], lanes))
 	return b.inParts(s, block, order, func(s *compile.Step, g *grid) (err error) {
 		ph := phase{tasks: g.tasks, cost: cost}
@@ -41,6 +45,8 @@ func (b *builder) addDot(s *compile.Step, p *dotPlan) error {
 		params := slices.Concat([]int{p.a, p.b, p.vector, p.row, p.rows, p.fetchAhead}, p.rowDims, []int{-1}, p.inner)
 		if p.flipped {
 			params = append(params, -1)
+		} else if p.fetchRows {
+			params = append(params, -2)
 		}
 		variants, ph.scratch, err = b.variants(s, g.shapes, params, p.emit)
 		for _, k := range packs {

@@ -14,17 +14,73 @@ func (p *dotPlan) emit(e *emitter) {
 	outer := slices.Concat(p.batchDims(e.Loop), slices.DeleteFunc(slices.Clone(p.rowDims), func(d int) bool { return d == p.row }))
 	next := e.Arg(e.scratchArg + 1)
 	e.nest(outer, e.cursors, func() {
-		e.strips(p.row, p.rows, e.cursors, func(first, rows int) {
-			t := tile{dim: p.row, first: first, rows: rows, width: e.shape[p.vector]}
-			sums := p.multiply(e, t, next)
-			if p.flipped {
-				p.finishFlipped(e, t, sums)
-				return
-			}
-			t.given = map[int][][]vec.V{p.instr: sums}
-			e.finishTile(t)
-		})
+		if !p.flipped && e.shape[p.row] >= 2*p.rows && p.hasLongEpilogue(e.Loop) {
+			p.overlapped(e, next)
+		} else {
+			e.strips(p.row, p.rows, e.cursors, func(first, rows int) { p.doTile(e, first, rows, next) })
+		}
 	})
+}
+
+func (p *dotPlan) doTile(e *emitter, first, rows int, next vec.Ptr) {
+	t := tile{dim: p.row, first: first, rows: rows, width: e.shape[p.vector]}
+	sums := p.multiply(e, t, next, p.prefetcher(e, t))
+	if p.flipped {
+		p.finishFlipped(e, t, sums)
+		return
+	}
+	t.given = map[int][][]vec.V{p.instr: sums}
+	e.finishTile(t)
+}
+
+// hasLongEpilogue reports whether l's results take work, such as an optimizer's update, that would leave the multipliers idle.
+func (p *dotPlan) hasLongEpilogue(l *compile.Loop) bool {
+	ops := 0
+	for i := p.instr; i <= slices.Max(l.Results); i++ {
+		if in := &l.Code[i]; in.Op != ir.Const {
+			ops += in.Cost()
+		}
+	}
+	return ops >= 18
+}
+
+// overlapped does the tiles along the row dim. Each waits in memory, and is finished a row at a time while the next is multiplied.
+func (p *dotPlan) overlapped(e *emitter, next vec.Ptr) {
+	t, whole := tile{dim: p.row, rows: p.rows, width: e.shape[p.vector]}, e.shape[p.row]/p.rows
+	strides := make([]int, len(e.Dims))
+	strides[p.vector], strides[p.row] = 1, roundUp(t.width, e.Lanes())
+	waiting := e.scratch(e.Code[p.instr].DType, strides, t.rows*strides[p.row])
+	a := []*cursor{e.cursors[p.a]}
+	behind := append(slices.DeleteFunc(slices.Clone(e.cursors), func(c *cursor) bool { return c == a[0] }), waiting)
+	multiply := func(meanwhile func(), finished int) {
+		sums := p.multiply(e, t, next, meanwhile)
+		e.move([]*cursor{waiting}, p.row, -finished)
+		for row := range sums {
+			for i, at := range e.points(0, t.width) {
+				at.dim, at.shift = p.row, row
+				e.store(waiting, at, sums[row][i])
+			}
+		}
+		e.move(a, p.row, t.rows)
+	}
+	finishRow := func() {
+		e.sources[p.instr] = waiting
+		e.finishTile(tile{dim: p.row, rows: 1, width: t.width})
+		e.sources[p.instr] = nil
+		e.move(behind, p.row, 1)
+	}
+	multiply(p.prefetcher(e, t), 0)
+	e.Func.Loop(whole-1, func() {
+		multiply(func() {
+			p.prefetchRow(e, e.cursors, t.rows, t.width)
+			finishRow()
+		}, t.rows)
+	})
+	e.Func.Loop(t.rows, finishRow)
+	if rest := e.shape[p.row] % p.rows; rest > 0 {
+		p.doTile(e, 0, rest, next)
+	}
+	e.move(e.cursors, p.row, -whole*p.rows)
 }
 
 // finishFlipped finishes each square of t with its lanes along the rows.
@@ -47,28 +103,56 @@ func (p *dotPlan) finishFlipped(e *emitter, t tile, sums [][]vec.V) {
 // prefetcher returns a function that asks for one more row of the memory that the tile's
 // epilogue uses, to arrive while the tile is multiplied. It may be called in a loop.
 func (p *dotPlan) prefetcher(e *emitter, t tile) func() {
-	var ahead []cursor
+	ahead := make([]*cursor, len(e.cursors))
 	for i, c := range e.cursors {
-		if i != p.a && i != p.b && c.count == (vec.V{}) && c.strides[p.vector] == 1 && c.strides[p.row] != 0 {
-			ahead = append(ahead, cursor{dtype: c.dtype, strides: c.strides, ptr: e.Copy(c.ptr)})
+		if ahead[i] = (&cursor{strides: make([]int, len(e.Dims))}); p.worthFetching(i, c) {
+			ahead[i] = &cursor{dtype: c.dtype, strides: c.strides, ptr: e.Copy(c.ptr)}
 		}
 	}
 	return func() {
-		for _, c := range ahead {
-			row := c.strides[p.row] * c.dtype.Size()
-			for at := 0; at < t.width*c.dtype.Size(); at += cacheLine {
-				e.Prefetch(c.ptr, t.first*row+at)
-			}
-			e.Advance(c.ptr, row)
+		p.prefetchRow(e, ahead, t.first, t.width)
+		e.move(ahead, p.row, 1)
+	}
+}
+
+// worthFetching reports whether operand i, at c, has a dense row for each of the tile's.
+func (p *dotPlan) worthFetching(i int, c *cursor) bool {
+	return i != p.a && i != p.b && c.count == (vec.V{}) && c.strides[p.vector] == 1 && c.strides[p.row] != 0
+}
+
+// prefetchRow starts with the outputs, since an input may be the same memory, and a line that comes for reading must be asked for again.
+func (p *dotPlan) prefetchRow(e *emitter, cursors []*cursor, row, width int) {
+	for i, c := range slices.Backward(cursors) {
+		if !p.worthFetching(i, c) {
+			continue
+		}
+		fetch, size := e.Prefetch, c.dtype.Size()
+		if slices.Contains(e.outs, e.cursors[i]) {
+			fetch = e.PrefetchWrite
+		}
+		stride := c.strides[p.row] * size
+		for at := 0; at < width*size; at += cacheLine {
+			fetch(c.ptr, row*stride+at)
+		}
+		if stride%cacheLine != 0 {
+			fetch(c.ptr, row*stride+(width-1)*size) // the row may straddle one more line
 		}
 	}
+}
+
+// fetchOn asks for so many bytes from ptr, and moves it past them.
+func (e *emitter) fetchOn(ptr vec.Ptr, bytes int) {
+	for at := 0; at < bytes; at += cacheLine {
+		e.Prefetch(ptr, at)
+	}
+	e.Advance(ptr, bytes)
 }
 
 // stepsAhead is how far ahead the contraction asks for operands whose steps are too far apart for the processor to guess.
 const stepsAhead = 12
 
-// multiply returns the tile's sums, by row and vector.
-func (p *dotPlan) multiply(e *emitter, t tile, next vec.Ptr) [][]vec.V {
+// multiply returns the tile's sums, by row and vector. It runs meanwhile once for each row.
+func (p *dotPlan) multiply(e *emitter, t tile, next vec.Ptr, meanwhile func()) [][]vec.V {
 	dtype := e.Code[p.instr].DType
 	columns := e.points(0, t.width)
 	sums := make([][]vec.V, t.rows)
@@ -88,12 +172,17 @@ func (p *dotPlan) multiply(e *emitter, t tile, next vec.Ptr) [][]vec.V {
 		offset += step * w.strides[last]
 		return e.Cast(e.Load(vec.Mem{DType: w.dtype, Ptr: w.ptr, Offset: offset * w.dtype.Size(), Stride: stride, N: lanes}), dtype)
 	}
+	var nextRows vec.Ptr
+	if p.fetchRows {
+		nextRows = e.Copy(a.ptr)
+		e.Advance(nextRows, (t.first+t.rows)*a.strides[p.row]*a.dtype.Size())
+	}
 	steps := func(start, n int) {
+		if p.fetchRows {
+			e.fetchOn(nextRows, n*t.rows*a.dtype.Size())
+		}
 		if p.fetchAhead > 0 {
-			for at := 0; at < n*p.fetchAhead; at += cacheLine {
-				e.Prefetch(next, at)
-			}
-			e.Advance(next, n*p.fetchAhead)
+			e.fetchOn(next, n*p.fetchAhead)
 		}
 		for step := start; step < start+n; step++ {
 			if stride := walkers[0].strides[last] * a.dtype.Size(); abs(stride) >= 4*cacheLine && dims[last] > 2*stepsAhead {
@@ -113,9 +202,9 @@ func (p *dotPlan) multiply(e *emitter, t tile, next vec.Ptr) [][]vec.V {
 	}
 	// Requests that come all at once stall the processor, so a long contraction spreads them out.
 	const unroll = 2
-	prefetch, stretch := p.prefetcher(e, t), dims[last]/t.rows/unroll*unroll
+	stretch := dims[last] / t.rows / unroll * unroll
 	if last > 0 || stretch < 4*unroll {
-		e.Func.Loop(t.rows, prefetch)
+		e.Func.Loop(t.rows, meanwhile)
 		length := unroll + dims[last]%unroll
 		if dims[last] <= 5 {
 			length = dims[last]
@@ -124,7 +213,7 @@ func (p *dotPlan) multiply(e *emitter, t tile, next vec.Ptr) [][]vec.V {
 		return sums
 	}
 	e.Func.Loop(t.rows, func() {
-		prefetch()
+		meanwhile()
 		k.travel(stretch/unroll, last, unroll, walkers, func() { steps(0, unroll) })
 	})
 	k.travel(dims[last]-t.rows*stretch, last, 1, walkers, func() { steps(0, 1) })

@@ -2,6 +2,7 @@ package cpu_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/slope/slope/internal/cpu"
 	"github.com/slope/slope/internal/ir"
+	"github.com/slope/slope/tensor"
 )
 
 // Random graphs are too small for most ways of blocking a Dot. These shapes
@@ -57,5 +59,38 @@ func TestLargeProducts(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+// A long epilogue is done while the next tile is multiplied.
+func TestProductsWithLongEpilogues(t *testing.T) {
+	for _, size := range [][4]int{{1, 131, 70, 90}, {3, 61, 9, 37}, {2, 64, 130, 128}} {
+		batch, m, k, n := size[0], size[1], size[2], size[3]
+		draw := func(seed uint64, shape ...int) *tensor.Tensor {
+			return tensor.RandInt(tensor.NewKey(seed), tensor.Int32, 1, 5, shape...).Cast(tensor.Float32)
+		}
+		a, b, c := draw(1, batch, m+1, k), draw(2, k, n), draw(3, batch, m, n)
+		as, bs, cs := tensor.Values[float32](a), tensor.Values[float32](b), tensor.Values[float32](c)
+		want := make([]float32, len(cs))
+		for at := range want {
+			row := at/n + at/(m*n)
+			var sum float32
+			for i := range k {
+				sum += as[row*k+i] * bs[i*n+at%n]
+			}
+			want[at] = float32(math.Sqrt(float64(sum))) / (sum/cs[at] + cs[at/n%m*n])
+		}
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			eachISA(t, func(t *testing.T, isa ir.Device) {
+				d := &modelDevice{Device: isa}
+				got, err := tensor.Compile(func(_ *tensor.Pass, in [3]*tensor.Tensor) *tensor.Tensor {
+					sum := in[0].Slice(1, 0, m).MatMul(in[1])
+					return sum.Sqrt().Div(sum.Div(in[2]).Add(in[2].Select(0, 0).Narrow(1, 0, 1)))
+				}).Run(t.Context(), [3]*tensor.Tensor{a.To(d), b.To(d), c.To(d)})
+				if err != nil || !slices.Equal(tensor.Values[float32](got), want) {
+					t.Errorf("the result is wrong (error %v)", err)
+				}
+			})
+		})
 	}
 }
