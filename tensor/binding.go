@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -44,8 +45,10 @@ func bind(p *Pass, args *leaves, results []*Tensor) binding {
 	for _, t := range args.tensors {
 		b.args = append(b.args, t.placement())
 	}
-	for _, v := range args.vars {
-		a := argVar{varType: v.describe(), first: slices.Index(args.vars, v)}
+	places := map[*Var]int{} // the first of each, plus one
+	for i, v := range args.vars {
+		places[v] = cmp.Or(places[v], i+1)
+		a := argVar{varType: v.describe(), first: places[v] - 1}
 		if s := p.slots[v]; s != nil && s.captured {
 			a.only = v
 		}
@@ -60,7 +63,7 @@ func bind(p *Pass, args *leaves, results []*Tensor) binding {
 	}
 	outputs := results
 	for _, s := range p.order {
-		v := boundVar{varType: s.varType, arg: slices.Index(args.vars, s.v), input: inputs[s.initial] - 1, output: -1}
+		v := boundVar{varType: s.varType, arg: places[s.v] - 1, input: inputs[s.initial] - 1, output: -1}
 		if v.arg < 0 {
 			v.v = s.v
 		}
@@ -133,13 +136,21 @@ func (b *binding) accepts(args *leaves) bool {
 	if b.key != string(args.key) || !placed(b.args, args.tensors) {
 		return false
 	}
+	for i, v := range slices.Backward(args.vars) {
+		v.place = i + 1
+	}
+	defer func() {
+		for _, v := range args.vars {
+			v.place = 0
+		}
+	}()
 	for i, a := range b.argVars {
-		if v := args.vars[i]; !v.has(a.varType) || slices.Index(args.vars, v) != a.first || a.only != nil && a.only != v {
+		if v := args.vars[i]; !v.has(a.varType) || v.place != a.first+1 || a.only != nil && a.only != v {
 			return false
 		}
 	}
 	for _, bound := range b.vars {
-		if v := bound.v; v != nil && (!v.has(bound.varType) || slices.Contains(args.vars, v)) {
+		if v := bound.v; v != nil && (!v.has(bound.varType) || v.place != 0) {
 			return false
 		}
 	}

@@ -21,6 +21,7 @@ type Var struct {
 	frozen      bool
 	writer      *transaction
 	overwriting bool
+	place       int // while an input is being matched to a trace, its first place there, plus one
 }
 
 // A version is one value of a Var.
