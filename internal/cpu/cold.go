@@ -118,24 +118,34 @@ func (ph *phase) objectsOn(g *grid) (objects []unsafe.Pointer) {
 	return objects
 }
 
+const (
+	// maxGap is the most nanoseconds of other work across which a cold phase is anticipated.
+	maxGap = 50e3
+	// Less work than this in a gap stays on one thread, since the others have better to do.
+	minThreadedGap = 4000
+	maxUpcoming    = 256
+)
+
 // linkColdPhases tells each phase what comes after it.
 func (p *program) linkColdPhases() {
 	var next *phase
 	var upcoming []unsafe.Pointer
-	ofNext := 0
+	ofNext, gap := 0, 0.0
 	for i := len(p.phases) - 1; i >= 0; i-- {
 		ph := &p.phases[i]
-		if ph.nextCold = next; ph.cold != nil && ph.worthThreads() {
+		if gap > maxGap {
+			next = nil
+		}
+		ph.nextCold = next
+		if ph.cold != nil && ph.worthThreads() {
 			ph.cold.upcoming, ph.cold.ofNext = upcoming, ofNext
-			next, upcoming, ofNext = ph, ph.objects, len(ph.objects)
-		} else if len(upcoming) < maxUpcoming {
+			next, upcoming, ofNext, gap = ph, ph.objects, len(ph.objects), 0
+		} else if gap += ph.cost; len(upcoming) < maxUpcoming {
 			upcoming = append(upcoming, ph.objects...)
 		}
 		ph.objects = nil
 	}
 }
-
-const maxUpcoming = 256
 
 // A lookahead is the start of a thread's share of the next cold phase, which it reads into its cache while it has to wait.
 type lookahead struct {

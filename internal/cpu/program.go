@@ -130,7 +130,12 @@ func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 
 func (ph *phase) isNeedless(w *worker) bool { return ph.needless != nil && ph.needless(w) }
 
-func (ph *phase) worthThreads() bool { return ph.tasks > 1 && ph.cost > minThreadedPhase }
+func (ph *phase) worthThreads() bool {
+	if ph.cold == nil && ph.nextCold != nil {
+		return ph.tasks > 1 && ph.cost > minThreadedGap
+	}
+	return ph.tasks > 1 && ph.cost > minThreadedPhase
+}
 
 var target = compile.Target{
 	Dot:         func(ir.DType) bool { return true },

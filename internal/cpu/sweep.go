@@ -170,7 +170,6 @@ func (p sweep) along(e *emitter, only pass) {
 					points = append(points, e.onLine(row.shift, at.at, at.lanes, row))
 				}
 			}
-			e.prefetchStreams(cursors, points)
 			e.visit(only, points, sums)
 		})
 		for k, row := range rows {
@@ -185,17 +184,6 @@ func (p sweep) along(e *emitter, only pass) {
 		}
 		e.storeAt(rows, ir.AllAxes(len(e.Results)).List())
 	})
-}
-
-// prefetchStreams asks for what the matrices have a page after each point.
-func (e *emitter) prefetchStreams(cursors []*cursor, points []*point) {
-	for _, c := range cursors {
-		for _, p := range points {
-			if c.count == (vec.V{}) && c.strides[e.vector] == 1 && c.strides[p.dim] != 0 && p.at*c.dtype.Size()%cacheLine == 0 {
-				e.Prefetch(c.ptr, e.offset(c, p)*c.dtype.Size()+pageSize)
-			}
-		}
-	}
 }
 
 // down reduces the lines to one, which is in scratch memory meanwhile.
