@@ -109,6 +109,9 @@ const (
 // streaming marks an opStore that need not keep its line in cache.
 const streaming = 1
 
+// byLane marks an opFMA or opFNMA for which the first lane of b stands for all.
+const byLane = 2
+
 func (op opcode) commutes() bool {
 	switch op {
 	case opFAdd, opFMul, opFEq, opFNe, opAdd, opMul, opMulWide,

@@ -29,6 +29,9 @@ var neonForms = [opcodes]uint32{
 	opZipLo: 0x4e803800, opZipHi: 0x4e807800,
 }
 
+// neonByLane holds FMLA and FMLS by element 0.
+var neonByLane = [...]uint32{0x4f801000, 0x4f805000}
+
 var neonRoundings = [...]uint32{toNearest: 0x4e218800, toFloor: 0x4e219800, toCeil: 0x4ea18800, toZero: 0x4ea19800}
 
 const (
@@ -100,6 +103,9 @@ func (e *neon) op(s *step) {
 	d, a, b := s.d, s.at[0].reg, s.at[1].reg
 	switch s.op {
 	case opFMA, opFNMA:
+		if s.imm == byLane {
+			form = neonByLane[s.op-opFMA]
+		}
 		sum := d
 		if s.at[2].reg != d && (a == d || b == d) {
 			sum = neonScratch

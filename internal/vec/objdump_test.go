@@ -138,6 +138,12 @@ func TestMnemonics(t *testing.T) {
 		if listing := disassemble(t, f); !regexp.MustCompile(`\n(vpermps [yz]mm|tbl v\d+\.16b, \{v\d+\.16b\}, v31)`).MatchString(listing) {
 			t.Errorf("Permute is not one shuffle:\n%s", listing)
 		}
+		if m.laneFactors {
+			listing := disassemble(t, tileFunc(m, 6, 2, 1, 64))
+			if !regexp.MustCompile(`\nfmla v\d+\.(4s|2d), v\d+\.\w+, v\d+\.[sd]\[0\]`).MatchString(listing) || strings.Contains(listing, "ld1r") {
+				t.Errorf("a tile does not multiply by elements:\n%s", listing)
+			}
+		}
 		for _, c := range cases {
 			names := strings.Split(map[*Target]string{AVX512: c.avx512, AVX2: c.avx2, NEON: c.neon}[m.Target], "/")
 			want := strings.NewReplacer("?", "sd"[wide:wide+1], "*", "dq"[wide:wide+1]).Replace(names[wide%len(names)])

@@ -17,6 +17,9 @@ func (f *Func) optimize() []instr {
 	if f.target.memoryOperands {
 		f.foldLoads(code, uses)
 	}
+	if f.target.laneFactors {
+		f.narrowSplats(code, uses)
+	}
 	return slices.DeleteFunc(code, func(in instr) bool { return in.op == opNone })
 }
 
@@ -130,4 +133,32 @@ func (f *Func) foldable(load, user *instr) bool {
 		return whole
 	}
 	return int(load.size) == f.width && (whole || load.step == 0 && f.target.maskRegs)
+}
+
+// narrowSplats loads only one lane of each splat that is no more than a factor of fused multiply-adds.
+// That load is cheaper, and has an offset of its own.
+func (f *Func) narrowSplats(code []instr, uses []int32) {
+	isSplat := func(x id) bool {
+		v := &f.values[x]
+		load := &code[v.def]
+		return !v.mutable && v.pattern == notConstant && load.op == opLoad && load.step == 0 && int(load.size) == f.width
+	}
+	asFactor := make([]int32, len(f.values))
+	for i := range code {
+		if in := &code[i]; in.op.fused() {
+			if !isSplat(in.arg[1]) && isSplat(in.arg[0]) {
+				in.arg[0], in.arg[1] = in.arg[1], in.arg[0]
+			}
+			if isSplat(in.arg[1]) {
+				asFactor[in.arg[1]]++
+			}
+		}
+	}
+	for i := range code {
+		if in := &code[i]; in.op == opLoad && asFactor[in.dst] == uses[in.dst] {
+			in.n, in.step = 1, int64(in.size)
+		} else if in.op.fused() && asFactor[in.arg[1]] == uses[in.arg[1]] {
+			in.imm = byLane
+		}
+	}
 }

@@ -15,6 +15,7 @@ type Target struct {
 
 	maskRegs       bool // has mask registers, masked accesses and broadcast operands
 	memoryOperands bool
+	laneFactors    bool            // a fused multiply-add can take one factor from a single lane
 	nanMax         bool            // opFMin and opFMax return a NaN from either side
 	leftShifts     bool            // shifts take a small count, which is negative for right shifts
 	free           [classes]regSet // the registers that values may take
@@ -35,7 +36,7 @@ var (
 		has:  avx2Has, newEncoder: newX86,
 	}
 	NEON = &Target{
-		Name: "neon", Bytes: 16, Regs: 32, nanMax: true, leftShifts: true,
+		Name: "neon", Bytes: 16, Regs: 32, laneFactors: true, nanMax: true, leftShifts: true,
 		free: [classes]regSet{vectors: 1<<neonScratch - 1, words: armWords},
 		has:  neonHas, newEncoder: newNEON,
 	}
