@@ -79,8 +79,8 @@ const (
 	opIntMath
 	opUintMath
 
-	opLoad  // n elements of size bytes, packed; b is a mask of the first n, or none
-	opStore // a; imm may be streaming
+	opLoad     // n elements of size bytes, packed; b is a mask of the first n, or none
+	opStore    // a; imm may be streaming
 	opPrefetch // for writing if imm is 1
 	opArgSplat // argument word imm
 
