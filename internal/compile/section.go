@@ -33,6 +33,10 @@ func (p *Plan) cutSections(spec *ir.Spec, target *Target) {
 	for len(rest) > 0 {
 		var best *growth
 		for _, dim := range c.batchDims(rest[0]) {
+			// Filling a row of padding is no reason to cut the image's steps into columns.
+			if len(rest[0].In) == 0 && len(rest[0].Loop.Dims) == 1 {
+				break
+			}
 			if g := c.grow(rest, dim); best == nil || g.saved > best.saved {
 				best = g
 			}
@@ -129,6 +133,10 @@ func (c *cutter) grow(steps []*Step, dim int) *growth {
 func (c *cutter) join(g *growth, s *Step, dim int) bool {
 	samples := ir.GCD(g.samples, s.Loop.Dims[dim])
 	if uses := weightUses(s, dim); !c.shares(samples) || uses > 0 && uses < minThreadUses*c.target.Threads {
+		return false
+	}
+	// A form is read in its own order, and fetched ahead.
+	if slices.ContainsFunc(s.In, func(v View) bool { return v.Slot.Form > 0 && v.Strides[dim] != 0 }) {
 		return false
 	}
 	views := slices.Concat(s.In, s.Out)

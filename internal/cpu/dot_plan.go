@@ -52,8 +52,12 @@ func (b *builder) planDot(s *compile.Step) *dotPlan {
 	if !p.findRows(s) {
 		return nil
 	}
-	if inForm := s.In[p.b].Slot.Form > 0 && b.section == nil; inForm || b.canPrepare(s, p) {
-		p.prepared = b.panelWidth(l.Dims[p.vector], lanes)
+	if s.In[p.b].Slot.Form > 0 {
+		p.prepared = l.Dims[p.vector]
+	} else if b.canPrepare(s, p) {
+		p.prepared = b.panelWidth(l.Dims[p.vector], s.In[p.b].Touched(), lanes)
+	}
+	if p.prepared > 0 {
 		p.follow(s.In[p.a])
 		p.chooseTile(s, lanes, isa.Regs)
 		return p

@@ -25,17 +25,20 @@ func (b *builder) variant(f *ir.Func, in []*ir.Node) *ir.Graph {
 	if c.Kind == ir.ConvForward && w.Op == ir.Input && b.spec.Steady != nil && b.spec.Steady[w.Axis] {
 		lanes := b.isa.Bytes / w.Type.DType.Size()
 		if m := chooseWinograd(c, x.Type, w.Type, lanes); m != nil {
-			return m.body(c, x.Type, w.Type, b.panelWidth(w.Type.Shape[0], lanes))
+			return m.body(c, x.Type, w.Type, b.panelWidth(w.Type.Shape[0], w.Type.Bytes()/9*m.points(), lanes))
 		}
 		b.filters[w.Axis] = true
 	}
 	return inBands(c, x.Type, w.Type)
 }
 
-// panelWidth returns the width of a prepared operand's panels. It suits any number of rows, so that all plans share them.
-func (b *builder) panelWidth(columns, lanes int) int {
-	vectors := ceilDiv(columns, lanes)
-	return lanes * ceilDiv(vectors, ceilDiv(vectors, b.isa.Regs/8))
+// panelWidth returns the width of the panels of a form of the given size. It depends on no number of rows, so that all plans share them.
+func (b *builder) panelWidth(columns, bytes, lanes int) int {
+	vectors, most := ceilDiv(columns, lanes), b.isa.Regs/8
+	if bytes >= 4*cacheBytes {
+		most = 2 // such a weight has few rows, and taller tiles go over each panel fewer times
+	}
+	return lanes * ceilDiv(vectors, ceilDiv(vectors, most))
 }
 
 // addForm asks for the row-major result of g, whose operand is an input read in the given layout, and returns its base.
@@ -66,7 +69,7 @@ func (b *builder) formBase(n int) int {
 // A section packs its small weights once anyway.
 func (b *builder) canPrepare(s *compile.Step, p *dotPlan) bool {
 	v := s.In[p.b]
-	return b.section == nil && v.Slot.Kind == compile.Input && b.filters[v.Slot.Index] && v.Slot.Form == 0 && v.Offset == 0 &&
+	return b.section == nil && v.Slot.Kind == compile.Input && b.filters[v.Slot.Index] && v.Offset == 0 &&
 		v.DType == s.Loop.Code[p.instr].DType && v.Touched() == b.spec.Inputs[v.Slot.Index].Bytes() && len(p.batchDims(s.Loop)) == 0
 }
 

@@ -54,6 +54,9 @@ func newWinograd(points ...float64) winograd {
 	return w
 }
 
+// points returns how many products a tile takes for each pair of channels.
+func (m *winograd) points() int { return len(m.input) * len(m.input) }
+
 // Rough costs, in cycles of one core.
 const (
 	cyclesPerMemoryByte = 0.125
@@ -77,7 +80,7 @@ func chooseWinograd(c ir.Conv, x, w ir.Type, lanes int) (best *winograd) {
 	}
 	least := 0.85 * product(tiles(1), 9)
 	for i := range winograds {
-		rows, taps := tiles(winograds[i].tile), float64(len(winograds[i].input)*len(winograds[i].input))
+		rows, taps := tiles(winograds[i].tile), float64(winograds[i].points())
 		if cost := product(rows, taps) + rows*taps*(in+out)*cyclesPerTransform + cyclesPerWinograd; cost < least {
 			best, least = &winograds[i], cost
 		}
