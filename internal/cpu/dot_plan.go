@@ -52,6 +52,10 @@ func (b *builder) planDot(s *compile.Step) *dotPlan {
 	if !p.findRows(s) {
 		return nil
 	}
+	// A shallow product mostly writes, and a panel's rows would fall on a few cache sets. A plain Loop writes in order.
+	if row := l.Dims[p.vector] * s.Out[0].DType.Size(); rowSize(l) <= 8 && row%2048 == 0 && p.uses(l)*row > cacheBytes && s.In[p.b].Strides[p.vector] == 1 {
+		return nil
+	}
 	if s.In[p.b].Slot.Form > 0 {
 		p.prepared = l.Dims[p.vector]
 	} else if b.canPrepare(s, p) {

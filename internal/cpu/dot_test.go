@@ -29,7 +29,7 @@ func TestLargeProducts(t *testing.T) {
 	ref := func(values []float32) ir.Ref {
 		return ir.Ref{Buffer: &ir.Buffer{Device: cpu.Host, Host: unsafe.Pointer(&values[0])}}
 	}
-	for _, size := range [][3]int{{9, 21, 9001}, {401, 1100, 131}, {13, 701, 403}, {5, 301, 203}, {27, 250, 99}, {500, 70, 150}, {70, 130, 2300}} {
+	for _, size := range [][3]int{{9, 21, 9001}, {401, 1100, 131}, {13, 701, 403}, {5, 301, 203}, {27, 250, 99}, {500, 70, 150}, {70, 130, 2300}, {1030, 512, 3}} {
 		m, n, k := size[0], size[1], size[2]
 		for _, orders := range [][2][]int{{nil, nil}, {nil, {2, 0, 1}}, {{1, 0, 2}, nil}} {
 			var g ir.Graph
