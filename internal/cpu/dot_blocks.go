@@ -51,6 +51,8 @@ func (p *dotPlan) blocks(s *compile.Step, lanes int) (block, order []int, panels
 		rows, panels = min(max(2*minRowsPerPanel, cacheBytes/2/rowBytes), uses/2), 1
 		if s.In[p.b].Strides[p.vector] == 1 {
 			rows = min(rows, max(uses/Threads(), minRowsPerPanel/6)) // a plain copy is cheap
+		} else {
+			rows = max(rows, min(uses/(4*Threads()), 20*minRowsPerPanel)) // transposing costs more than a's leaving the cache
 		}
 	}
 	cut.block[p.row], cut.unit[p.row] = p.rows, p.rows
