@@ -21,6 +21,7 @@ type binding struct {
 	captured []*Tensor // the last inputs
 	results  []Device  // where each result is wanted
 	forms    []boundForm
+	stamp    uint64 // the latest of what it captured
 }
 
 // An argVar is what a trace assumed of a Var in its input.
@@ -78,6 +79,7 @@ func bind(p *Pass, args *leaves, results []*Tensor) binding {
 
 func (b *binding) compile(tr *trace, outputs []*Tensor, exact bool) {
 	b.graph, b.captured = tr.graph(outputs)
+	b.stamp = tr.stamp
 	// One device runs it all. Operands on the CPU are copied there.
 	d := CPU
 	for _, t := range slices.Concat(tr.inputs, b.captured, outputs) {
@@ -278,6 +280,9 @@ func (b *binding) run(ctx context.Context, e *execution, args *leaves, stream *S
 		if next != nil && b.vars[i].device != b.device {
 			next.tensor = transfer(next.tensor, b.vars[i].device)
 		}
+	}
+	if inCachedTrace.isOpen() {
+		b.stampResults(args.tensors, e.results)
 	}
 	succeeded = true
 	return nil

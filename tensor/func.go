@@ -105,16 +105,11 @@ func (fn *Func[In, Out]) Run(ctx context.Context, in In) (out Out, err error) {
 	}
 	switch {
 	case fn.steps != nil && !fn.findNaN:
-		out, err = fn.runCompiled(ctx, in)
+		return fn.runCompiled(ctx, in)
 	case fn.exact:
 		fail("Exact needs Compile, and does not go with FindNaN")
-	default:
-		out, err = fn.runEager(ctx, in)
 	}
-	if inCachedTrace.isOpen() {
-		out = stampedTree(out)
-	}
-	return out, err
+	return fn.runEager(ctx, in)
 }
 
 func (fn *Func[In, Out]) runEager(ctx context.Context, in In) (Out, error) {
@@ -179,11 +174,14 @@ func (fn *Func[In, Out]) attempt(ctx context.Context, in In, claims []*Var) (out
 
 func withoutHistory[T any](tree T) T {
 	tensors := flatten(&tree).tensors
-	if !slices.ContainsFunc(tensors, func(t *Tensor) bool { return t.origin != nil || t.trace != nil }) {
+	if !slices.ContainsFunc(tensors, func(t *Tensor) bool { return t.Tracked() || t.trace != nil }) {
 		return tree
 	}
 	for i, t := range tensors {
-		tensors[i] = t.concrete()
+		if t.trace != nil {
+			t.concrete()
+		}
+		tensors[i] = t.Detach()
 	}
 	return withTensors(tree, tensors)
 }

@@ -179,7 +179,8 @@ func (p *Pass) Key() Key {
 		if r.trace != nil {
 			p.key = Key{r.trace.input(scalarLayouts[Uint32], CPU), r.trace.input(scalarLayouts[Uint32], CPU)}
 		} else {
-			p.key = r.stream.next(Key{})
+			key := r.stream.next(Key{})
+			p.key = Key{key.a.stamped(), key.b.stamped()}
 		}
 	}
 	p.draws++

@@ -1,10 +1,10 @@
 package tensor
 
 // A goroutine that works for a traced function is not inside its scope, and cannot be told from an
-// unrelated one. So while any cached trace is open, what leaves a Var or a run is stamped with the
-// time, and ops pass the stamp on. A trace that captures a tensor stamped after it began refuses it.
+// unrelated one. So while any cached trace is open, what comes from a Var or a Stream is stamped with
+// the time, and ops pass the stamp on. A trace that captures a tensor stamped after it began refuses it.
 
-// stamp returns the serial number of the latest read of a Var, made during a cached trace, that t depends on, or 0.
+// stamp returns the serial number of the latest such read, made during a cached trace, that t depends on, or 0.
 func (t *Tensor) stamp() uint64 {
 	if t.origin == nil {
 		return 0
@@ -12,7 +12,7 @@ func (t *Tensor) stamp() uint64 {
 	return t.origin.stamp
 }
 
-// stamped returns t, which has no history and has just left a Var or a run.
+// stamped returns t, which has no history and has just come from a Var or a Stream.
 func (t *Tensor) stamped() *Tensor {
 	if !inCachedTrace.isOpen() {
 		return t
@@ -20,23 +20,26 @@ func (t *Tensor) stamped() *Tensor {
 	return &Tensor{layout: t.layout, ref: t.ref, origin: &origin{stamp: serials.Add(1)}}
 }
 
-func stampedTree[T any](tree T) T {
-	tensors := flatten(&tree).tensors
-	if len(tensors) == 0 {
-		return tree
+// passStamp gives the new concrete tensors in out the latest stamp of in.
+func passStamp(in, out []*Tensor) { setStamp(latestStamp(in), out) }
+
+// stampResults stamps the results of a run of b on args, as its ops would have in an eager run.
+func (b *binding) stampResults(args, results []*Tensor) {
+	if len(b.vars) > 0 || b.keyInput >= 0 {
+		setStamp(serials.Add(1), results)
+	} else {
+		setStamp(max(b.stamp, latestStamp(args)), results)
 	}
-	for i, t := range tensors {
-		tensors[i] = t.stamped()
-	}
-	return withTensors(tree, tensors)
 }
 
-// passStamp gives the new concrete tensors in out the latest stamp of in.
-func passStamp(in, out []*Tensor) {
-	var latest uint64
-	for _, t := range in {
+func latestStamp(tensors []*Tensor) (latest uint64) {
+	for _, t := range tensors {
 		latest = max(latest, t.stamp())
 	}
+	return latest
+}
+
+func setStamp(latest uint64, out []*Tensor) {
 	if latest == 0 {
 		return
 	}
@@ -50,8 +53,8 @@ func passStamp(in, out []*Tensor) {
 
 // refuseStale fails if t, which tr captures, would freeze a Var's value into it.
 func (tr *trace) refuseStale(t *Tensor) {
-	if tr.cached && t.stamp() > tr.serial {
-		fail("a traced function uses a %v tensor that another goroutine took from a Var or a run meanwhile, which would happen only once: "+
+	if tr.stamp = max(tr.stamp, t.stamp()); tr.cached && tr.stamp > tr.serial {
+		fail("a traced function uses a %v tensor that another goroutine took from a Var or a Stream meanwhile, which would happen only once: "+
 			"use the Pass's Get on the function's own goroutine", t.layout.Type)
 	}
 }

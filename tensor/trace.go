@@ -17,6 +17,7 @@ type trace struct {
 	// cached says that the graph is used again without calling the function.
 	cached  bool
 	closed  bool
+	stamp   uint64 // the latest of what it captures
 	inputs  []*Tensor
 	outside map[*Tensor]*Tensor // what each input of a transform stands for
 	effects []*origin
