@@ -60,7 +60,7 @@ func newProgram(g *ir.Graph, d Device, in []*Tensor, spec *ir.Spec) program {
 	must(err)
 	p.outputs, p.op = p.Outputs(), &recycle.Op{Program: p.Program}
 	if d == CPU {
-		p.op = recycle.NewOp(p.Program, spec.Inputs)
+		p.op = recycle.NewOp(p.Program)
 	}
 	return p
 }
@@ -121,7 +121,7 @@ func appendFunc(g *ir.Graph, p *ir.Prim, in []*ir.Node) []*ir.Node {
 func (p *program) run(in, out []*Tensor) {
 	refs, leases := make([]ir.Ref, 0, 8), false
 	for _, t := range in {
-		refs, leases = append(refs, t.ref), leases || t.ref.Owner != nil
+		refs, leases = append(refs, t.ref), leases || recycle.Leased(t.ref)
 	}
 	for i, o := range p.outputs {
 		switch {

@@ -63,3 +63,19 @@ func TestAnAdoptedSliceMayChangeAfterItsLastUse(t *testing.T) {
 		}
 	}
 }
+
+func TestALateReadIsNotHeldToTheMemoryLimit(t *testing.T) {
+	const n = 1 << 12
+	ones := tensor.FromSlice(slices.Repeat([]float32{1}, n))
+	// The second result is a view, which takes no memory however large it is.
+	f := tensor.Fuse("f", func(x [2]*tensor.Tensor) [2]*tensor.Tensor { return [2]*tensor.Tensor{x[0].Mul(7), x[1]} })
+	in := [2]*tensor.Tensor{ones, ones.Broadcast(1<<18, n)}
+	var results []*tensor.Tensor
+	for range 100 {
+		results = append(results, f(in)[0])
+	}
+	defer tensor.SetMemoryLimit(tensor.SetMemoryLimit(n))
+	for _, x := range results {
+		wantAll(t, "a result", x.Slice(0, 0, 8), 7)
+	}
+}

@@ -25,7 +25,7 @@ type Buffer struct {
 	Device Device
 	Host   unsafe.Pointer // the address, on the CPU
 	Addr   uintptr        // the address, on any other device
-	// Owner is nil, User, or a lease of package recycle, which alone knows the address.
+	// Owner is nil, User, a pool's Block, or a lease of package recycle, which alone knows the address.
 	Owner any
 }
 

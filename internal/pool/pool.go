@@ -52,6 +52,9 @@ type Block struct {
 	idle time.Time // when a sweep first found it free
 }
 
+// Size returns b's bytes.
+func (b *Block) Size() int { return b.size }
+
 // Suits reports whether Get might return b for so many bytes.
 func (b *Block) Suits(bytes int) bool { return b.size == sizeClass(bytes) }
 
@@ -94,7 +97,7 @@ func (p *Pool) Put(b *Block) {
 	p.put(b)
 }
 
-// Lend returns a buffer that comes back by itself once it is unreachable.
+// Lend returns a buffer that comes back by itself once it is unreachable. Its Owner is its Block.
 func (p *Pool) Lend(bytes int) (*ir.Buffer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -114,6 +117,7 @@ func (p *Pool) LendBlock(b *Block) *ir.Buffer {
 
 func (p *Pool) lend(b *Block) *ir.Buffer {
 	handle := &(&spacedBuffer{Buffer: b.Buffer}).Buffer
+	handle.Owner = b
 	p.loans = append(p.loans, loan{weak.Make(handle), b})
 	p.lent += b.size
 	return handle

@@ -55,7 +55,10 @@ func (r *Recycler) keep(l *lease) {
 	}
 }
 
-func (l *lease) settle(memory *ir.Buffer) { l.kept, l.in, l.room = memory, nil, [3]ir.Ref{} }
+// settle gives l its memory for good, and lets go of all that computed it.
+func (l *lease) settle(memory *ir.Buffer) {
+	l.kept, l.result, l.in, l.room, l.burden = memory, nil, nil, [3]ir.Ref{}, 0
+}
 
 // restore computes l again if it was evicted, and keeps it, so that no op runs more than twice for one result.
 func (r *Recycler) restore(l *lease) (err error) {
@@ -74,7 +77,12 @@ func (r *Recycler) restore(l *lease) (err error) {
 	var own *ir.Buffer
 	out := make([]ir.Ref, len(l.op.results))
 	for i, o := range l.op.Outputs() {
-		if out[i].Buffer, err = r.Device.Alloc(o.Layout.Bytes()); err != nil {
+		if o.View != nil {
+			out[i] = nowhere
+			continue
+		}
+		// Not from the Device, whose limit may have been lowered since.
+		if out[i].Buffer, err = r.Pool.Lend(o.Layout.Bytes()); err != nil {
 			return err
 		}
 		if l.result == &l.op.results[i] {

@@ -16,17 +16,12 @@ const (
 // An Op is a program with what has been learnt about its results.
 type Op struct {
 	ir.Program
-	operands []operand // nil unless the program is repeatable
-	results  []result  // nil if none is leased
+	// reads is nil unless the program is repeatable. A backward pass is given every value of the forward one, and ignores many.
+	reads   []bool
+	results []result // nil if none is leased
 }
 
-// An operand is one of an Op's. A backward pass is given every value of the forward one, and ignores many.
-type operand struct {
-	bytes   int
-	ignored bool
-}
-
-func (op *Op) ignores(i int) bool { return op.operands != nil && op.operands[i].ignored }
+func (op *Op) ignores(i int) bool { return op.reads != nil && !op.reads[i] }
 
 // A result is one of an Op's. Its ages are measured on the Recycler's clock.
 type result struct {
@@ -45,17 +40,14 @@ type repeatable interface {
 	Reads() []bool
 }
 
-// NewOp returns p, which takes operands of the given layouts, as an Op.
-func NewOp(p ir.Program, operands []*ir.Layout) *Op {
+// NewOp returns p as an Op.
+func NewOp(p ir.Program) *Op {
 	op := &Op{Program: p}
 	again, ok := p.(repeatable)
 	if !ok {
 		return op
 	}
-	for i, read := range again.Reads()[:len(operands)] {
-		first, last := operands[i].Span()
-		op.operands = append(op.operands, operand{(last - first + 1) * operands[i].DType.Size(), !read})
-	}
+	op.reads = again.Reads()
 	var results []result
 	total, count := 0, 0
 	for _, o := range p.Outputs() {

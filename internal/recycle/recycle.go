@@ -27,6 +27,8 @@ const (
 	// Each op counts for at least minBurden, so x = x.Add(y) in a loop makes short chains.
 	maxBurden = 256 << 20
 	minBurden = 4 << 20
+	// A lease holds no buffer over maxLeased that is more than so many times its own size, as that of a slice may be.
+	maxRatio = 8
 )
 
 // A Recycler runs ops whose operands and results may be leased. It is safe for concurrent use.
@@ -48,10 +50,10 @@ type Recycler struct {
 // A lease is a result that is recent (it has a block), kept, or evicted (it has neither).
 type lease struct {
 	ir.Buffer // what tensors refer to. It has no address, so a use behind the Recycler's back faults.
-	*result
-	in     []ir.Ref // nil once it is kept
-	burden int
-	born   int64
+	*result   // nil once it is kept, as is in
+	in        []ir.Ref
+	burden    int
+	born      int64
 
 	block       *pool.Block
 	kept        *ir.Buffer
@@ -64,6 +66,9 @@ func leaseOf(ref ir.Ref) *lease {
 	l, _ := ref.Owner.(*lease)
 	return l
 }
+
+// Leased reports whether ref has no address of its own, and so must go through Run or Keep.
+func Leased(ref ir.Ref) bool { return leaseOf(ref) != nil }
 
 // Run runs op. It allocates each of out that has no Buffer, for which op.Leases must be true.
 func (r *Recycler) Run(op *Op, in, out []ir.Ref) (err error) {
@@ -102,27 +107,26 @@ var nowhere = ir.Ref{Buffer: new(ir.Buffer)}
 func (r *Recycler) start(op *Op, c *call, out []ir.Ref) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	burden := 0
+	burden, largest := 0, 0
 	for i, ref := range c.in {
-		l := leaseOf(ref)
 		if op.ignores(i) {
 			c.in[i], c.memory[i] = nowhere, nowhere
 			continue
-		} else if l != nil {
+		}
+		if l := leaseOf(ref); l != nil {
 			if err := r.read(l); err != nil {
 				return err
 			}
 			l.pins++
 			c.pinned, c.memory[i].Buffer = append(c.pinned, l), l.memory()
-		}
-		switch {
-		case ref.Owner == ir.User:
-			burden = maxBurden // it may change once the op is over
-		case l != nil && l.kept == nil:
 			burden += l.burden
-		case op.operands != nil:
-			burden += op.operands[i].bytes
+		} else if ref.Owner == ir.User {
+			burden = maxBurden // it may change once the op is over
 		}
+		if block, ok := c.memory[i].Owner.(*pool.Block); ok {
+			burden, largest = burden+block.Size(), max(largest, block.Size())
+		}
+		burden = min(burden, maxBurden) // or many operands would overflow a 32-bit int
 	}
 	for i := range out {
 		if out[i].Buffer != nil {
@@ -132,7 +136,7 @@ func (r *Recycler) start(op *Op, c *call, out []ir.Ref) error {
 			continue
 		}
 		var err error
-		if out[i].Buffer, c.memory[len(c.in)+i].Buffer, err = r.allocate(&op.results[i], c.in, burden); err != nil {
+		if out[i].Buffer, c.memory[len(c.in)+i].Buffer, err = r.allocate(&op.results[i], c.in, burden, largest); err != nil {
 			return err
 		} else if l := leaseOf(out[i]); l != nil {
 			c.made = append(c.made, l)
@@ -141,14 +145,15 @@ func (r *Recycler) start(op *Op, c *call, out []ir.Ref) error {
 	return nil
 }
 
-// allocate returns the buffer for a tensor to refer to, and its memory.
-func (r *Recycler) allocate(of *result, in []ir.Ref, burden int) (buffer, memory *ir.Buffer, err error) {
+// allocate returns the buffer for a tensor to refer to, and its memory. in has the given burden and largest buffer.
+func (r *Recycler) allocate(of *result, in []ir.Ref, burden, largest int) (buffer, memory *ir.Buffer, err error) {
 	if err := r.Check(of.bytes); err != nil {
 		return nil, nil, err
 	}
 	now := r.clock
 	r.clock += int64(of.bytes)
-	if burden += max(of.bytes, minBurden); burden > maxBurden || of.lifetimeAt(now) > maxRecentBytes {
+	burden += max(of.bytes, minBurden)
+	if burden > maxBurden || largest > max(maxLeased, maxRatio*of.bytes) || of.lifetimeAt(now) > maxRecentBytes {
 		memory, err = r.Device.Alloc(of.bytes)
 		return memory, memory, err
 	}

@@ -39,7 +39,7 @@ func newBench(t *testing.T, results int, cost float64) *bench {
 	b.Pool = &pool.Pool{MinBudget: 1 << 30, MaxBudget: 1 << 30, New: func(bytes int) (ir.Buffer, error) {
 		return ir.Buffer{Device: b, Host: unsafe.Pointer(&make([]uint64, bytes/8)[0])}, nil
 	}}
-	b.op = recycle.NewOp(program{b}, []*ir.Layout{layout, layout})
+	b.op = recycle.NewOp(program{b})
 	return b
 }
 
@@ -157,8 +157,7 @@ func TestAnIgnoredOperandIsNotComputedAgain(t *testing.T) {
 	ignored := b.add(one, one)
 	b.churn()
 	before, out := b.runs.Load(), make([]ir.Ref, 1)
-	op := recycle.NewOp(program{b}, []*ir.Layout{layout, layout, layout})
-	if err := b.Run(op, []ir.Ref{one, one, ignored}, out); err != nil || b.runs.Load() != before+1 {
+	if err := b.Run(b.op, []ir.Ref{one, one, ignored}, out); err != nil || b.runs.Load() != before+1 {
 		t.Errorf("got the error %v after %d runs, want one", err, b.runs.Load()-before)
 	}
 	b.want(out[0], 2)
@@ -239,4 +238,29 @@ func TestGoroutinesShareResults(t *testing.T) {
 	for i := range shared {
 		b.want(shared[i].Load().Ref, shared[i].Load().value)
 	}
+}
+
+func TestASliceOfALargeBufferIsNotHeld(t *testing.T) {
+	b := newBench(t, 1, 0)
+	for bytes, want := range map[int]bool{1 << 20: true, 32 << 20: false} {
+		whole, err := b.Alloc(bytes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		x := ir.Ref{Buffer: whole}
+		if got := recycle.Leased(b.add(x, x)); got != want {
+			t.Errorf("for a slice of %d bytes, leased is %v", bytes, got)
+		}
+	}
+}
+
+func TestAKeptResultLetsGoOfItsProgram(t *testing.T) {
+	b := newBench(t, 1, 0)
+	sum, op := b.add(b.full(1), b.full(2)), weak.Make(b.op)
+	b.want(sum, 3)
+	b.op = nil
+	if runtime.GC(); op.Value() != nil {
+		t.Error("the op stays reachable")
+	}
+	b.want(sum, 3)
 }
