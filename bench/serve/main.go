@@ -71,7 +71,7 @@ func (c serveCase) report(ctx context.Context) error {
 	fmt.Printf("%-14s slope %.2f ms", c.name, t.ms)
 	if t.weightBytes > 0 {
 		rate := float64(t.weightBytes) / t.ms / 1e6
-		fmt.Printf(" a token: %.1f GB/s, %.0f%% of the memory's %.1f", rate, 100*rate/t.bandwidth, t.bandwidth)
+		fmt.Printf(" a token: %.1f GB/s, %.0f%% of the memory's bandwidth", rate, 100*float64(t.weightBytes)/t.readable)
 	}
 	if *withPeers {
 		peers, err := c.timePeers(ctx)

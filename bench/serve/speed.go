@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -38,13 +39,15 @@ var cases = []serveCase{
 type timing struct {
 	ms          float64
 	weightBytes int     // that decoding one token reads
-	bandwidth   float64 // the GB/s that it could at best
+	readable    float64 // the bytes that the threads could read meanwhile, at best
 	plan        *tensor.Plan
 }
 
+const warmUps = 2
+
 // median warms up, and returns the median milliseconds of the samples that sample gives in the set time.
 func median(sample func() (time.Duration, error)) (float64, error) {
-	const warmUps, least = 2, 5
+	const least = 5
 	var samples []time.Duration
 	for start := time.Now(); len(samples) < warmUps+least || time.Since(start) < *duration; {
 		d, err := sample()
@@ -53,9 +56,13 @@ func median(sample func() (time.Duration, error)) (float64, error) {
 		}
 		samples = append(samples, d)
 	}
-	samples = samples[warmUps:]
-	slices.Sort(samples)
-	return samples[len(samples)/2].Seconds() * 1e3, nil
+	return middle(samples).Seconds() * 1e3, nil
+}
+
+// middle returns the median of the samples after the warm-up.
+func middle[T cmp.Ordered](samples []T) T {
+	sorted := slices.Sorted(slices.Values(samples[warmUps:]))
+	return sorted[len(sorted)/2]
 }
 
 func timeForward[In any](ctx context.Context, forward func(*tensor.Pass, In) *tensor.Tensor, in In) (t timing, err error) {
@@ -100,9 +107,11 @@ func timeDecoding(ctx context.Context, c serveCase) (t timing, err error) {
 		return t, err
 	}
 	g.Stop = nil
-	// The higher of two readings, so that a disturbed one cannot flatter the result.
+	bandwidth := newMeter()
 	before := bandwidth()
 	prompt := tensor.Values[int](randomIDs(c.shape))
+	// A shared host's memory changes speed from second to second, so each generation is set against its own readings.
+	var readable []float64
 	t.ms, err = median(func() (time.Duration, error) {
 		var times []time.Time
 		for _, err := range g.IDs(ctx, prompt, models.GenerateOptions{Tokens: newTokens}) {
@@ -111,12 +120,15 @@ func timeDecoding(ctx context.Context, c serveCase) (t timing, err error) {
 			}
 			times = append(times, time.Now())
 		}
-		return times[newTokens-1].Sub(times[0]) / (newTokens - 1), nil
+		each, after := times[newTokens-1].Sub(times[0])/(newTokens-1), bandwidth()
+		// The higher of the two, so that a disturbed one cannot flatter the result.
+		readable, before = append(readable, max(before, after)*float64(each)), after
+		return each, nil
 	})
 	if err != nil {
 		return t, err
 	}
-	t.bandwidth = max(before, bandwidth())
+	t.readable = middle(readable)
 	if t.weightBytes, err = weightBytes(g.Model); err != nil {
 		return t, err
 	}
@@ -143,9 +155,9 @@ func weightBytes(model any) (total int, err error) {
 	return total, err
 }
 
-// bandwidth returns the GB/s at which Slope's threads can read memory: the best of several passes over more than any
-// cache holds, by Go's own vector code and by sums. Each thread reads one stream in some passes, and several in others.
-func bandwidth() (best float64) {
+// newMeter returns a function that gives the GB/s at which Slope's threads can read memory: the best of six passes over more
+// than any cache holds, by Go's own vector code and by sums. Each thread reads one stream in some passes, and several in others.
+func newMeter() func() float64 {
 	const size, piece = 1 << 30, 1 << 10
 	data := bytes.Repeat([]byte{1}, size)
 	floats := tensor.Arange(tensor.Float32, size/4).Reshape(-1, 1024)
@@ -165,7 +177,7 @@ func bandwidth() (best float64) {
 		}
 		wg.Wait()
 	}
-	for range 3 {
+	return func() (best float64) {
 		for _, pass := range []func(){
 			func() { scan(1) }, func() { scan(4) }, func() { scan(8) },
 			func() { floats.Sum() }, func() { floats.Sum(0) }, func() { floats.Sum(1) },
@@ -174,6 +186,6 @@ func bandwidth() (best float64) {
 			pass()
 			best = max(best, size/float64(time.Since(start)))
 		}
+		return best
 	}
-	return best
 }
