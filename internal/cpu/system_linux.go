@@ -80,18 +80,21 @@ func unmap(start unsafe.Pointer, bytes int) {
 	}
 }
 
-func currentCore() int {
+// whereabouts returns the core and, in the upper half, the thread that the caller is on. It returns 0 if it cannot tell.
+func whereabouts() uint64 {
 	var core uint32
 	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0); errno != 0 {
-		return -1
+		return 0
 	}
-	return int(core)
+	return uint64(core) | uint64(unix.Gettid())<<32
 }
 
-// leaveCore moves the thread off the given core, if it is on it, and leaves it free to run anywhere again.
+// giveWay moves the thread off the core of another that had the given whereabouts, and leaves it free to run anywhere again.
 // On a busy machine Linux wakes a thread beside its waker, and can take a tenth of a second to part them.
-func leaveCore(core int) {
-	if core < 0 || currentCore() != core {
+func giveWay(other uint64) {
+	// If the thread is that very one, Go has swapped the two goroutines, and a move would bring them together.
+	own, core := whereabouts(), int(uint32(other))
+	if other == 0 || own == other || uint32(own) != uint32(other) {
 		return
 	}
 	runtime.LockOSThread()

@@ -10,9 +10,9 @@ import (
 
 func secondLevelCache() int { return assumedCache }
 
-func currentCore() int { return -1 }
+func whereabouts() uint64 { return 0 }
 
-func leaveCore(int) {}
+func giveWay(uint64) {}
 
 // reserve returns memory for the pool.
 func reserve(bytes int) (unsafe.Pointer, error) { return allocate(bytes), nil }

@@ -24,7 +24,7 @@ type threads struct {
 	running atomic.Int32 // runs that could use the team
 	hired   atomic.Bool
 	hiring  atomic.Uint64 // how many times it has been dismissed
-	core    atomic.Int32  // where the run that hired it last was
+	caller  atomic.Uint64 // the whereabouts of the run that hired it
 	_       [cacheLine]byte
 	members atomic.Pointer[[]*member] // the caller is the first
 	_       [cacheLine]byte
@@ -108,7 +108,7 @@ func (t *threads) hire(w *worker) bool {
 	}
 	w.leads, t.size = true, size
 	w.shared = w.bases
-	t.core.Store(int32(currentCore()))
+	t.caller.Store(whereabouts())
 	for members := t.list(); len(members) < size; members = t.list() {
 		m := &member{wake: make(chan struct{}, 1)}
 		t.members.Store(new(append(slices.Clip(members), m)))
@@ -270,7 +270,7 @@ func (t *threads) await(m *member) (from, to int) {
 			}
 			// There may be no work because this thread is in the caller's way.
 			if t.hired.Load() {
-				leaveCore(int(t.core.Load()))
+				giveWay(t.caller.Load())
 			}
 		}
 		m.asleep.Store(true)
