@@ -23,7 +23,7 @@ type Generator struct {
 
 	start []int // stands in for an empty prompt
 	chat  chatTemplate
-	step  *tensor.Func[decoding, *tensor.Tensor]
+	step  *tensor.Func[decoding, prediction]
 }
 
 // GenerateOptions are the settings of one request. The zero value decodes greedily until the model stops.
@@ -157,11 +157,11 @@ func (g *Generator) generate(ctx context.Context, unread []int, o GenerateOption
 		} else if seen == limit {
 			return fmt.Errorf("after %d new tokens the text is %w, which takes %d", made, ErrTooLong, limit)
 		}
-		logits, err := g.read(ctx, cache, seen, unread)
+		next, err := g.read(ctx, cache, seen, unread, o.Temperature == 0)
 		if err != nil {
 			return err
 		}
-		id, err := sampler.choose(logits.Reshape(-1))
+		id, err := sampler.choose(next)
 		if err != nil || slices.Contains(g.Stop, id) || !emit(id) {
 			return err
 		}
@@ -173,10 +173,10 @@ func (g *Generator) generate(ctx context.Context, unread []int, o GenerateOption
 // chunkTokens is the most of a prompt that is read at once. It bounds the memory that attention takes.
 const chunkTokens = 256
 
-// read adds ids to a cache that holds seen tokens, and returns the logits of the next.
-func (g *Generator) read(ctx context.Context, cache nn.Cache, seen int, ids []int) (logits *tensor.Tensor, err error) {
+// read adds ids to a cache that holds seen tokens, and predicts the next.
+func (g *Generator) read(ctx context.Context, cache nn.Cache, seen int, ids []int, greedy bool) (next prediction, err error) {
 	if err := cache.Reserve(seen + len(ids)); err != nil {
-		return nil, err
+		return next, err
 	}
 	room := min(cache.Cap(), g.Model.MaxTokens()) - seen
 	for chunk := range slices.Chunk(ids, chunkTokens) {
@@ -184,22 +184,23 @@ func (g *Generator) read(ctx context.Context, cache nn.Cache, seen int, ids []in
 		if copy(padded, chunk); len(chunk) > 1 {
 			padded = padded[:min(cap(padded), room)]
 		}
-		in := decoding{tensor.Adopt(padded, 1, len(padded)), tensor.FromSlice([]int32{int32(len(chunk))}), cache}
-		if logits, err = g.step.Run(ctx, in); err != nil {
-			return nil, err
+		in := decoding{tensor.Adopt(padded, 1, len(padded)), tensor.FromSlice([]int32{int32(len(chunk))}), cache, greedy}
+		if next, err = g.step.Run(ctx, in); err != nil {
+			return next, err
 		}
 		room -= len(chunk)
 	}
-	return logits, nil
+	return next, nil
 }
 
 // A decoding is the input of one step. Only the first Count of its IDs are real, so that prompts of like length share a plan.
 type decoding struct {
 	IDs, Count *tensor.Tensor
 	Cache      nn.Cache
+	Greedy     bool
 }
 
-func (g *Generator) next(p *tensor.Pass, in decoding) *tensor.Tensor {
+func (g *Generator) next(p *tensor.Pass, in decoding) prediction {
 	hidden := g.Model.Hidden(p, in.IDs, nn.Context{Cache: in.Cache})
 	if n := in.IDs.Dim(1); n > 1 {
 		// Causal attention hides the padding from the real tokens, and later ones overwrite it.
@@ -210,5 +211,5 @@ func (g *Generator) next(p *tensor.Pass, in decoding) *tensor.Tensor {
 		}
 		hidden = hidden.IndexSelect(1, in.Count.Sub(1))
 	}
-	return g.Model.Logits(p, hidden)
+	return predict(g.Model.Logits(p, hidden), in.Greedy)
 }

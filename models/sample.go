@@ -53,17 +53,30 @@ var weigh = tensor.Fuse("Weigh", func(in [3]*tensor.Tensor) *tensor.Tensor {
 	return in[0].Sub(in[1]).Cast(tensor.Float64).Div(in[2]).Exp()
 })
 
-func (s *sampler) choose(logits *tensor.Tensor) (int, error) {
-	logits = widen(logits)
-	greatest := logits.Max()
-	switch top := tensor.Item[float64](greatest); {
+// A prediction is what a model makes of the next token.
+type prediction struct {
+	Likeliest, Greatest *tensor.Tensor // the token and its logit
+	Logits              *tensor.Tensor // nil in greedy decoding, which then takes no new memory
+}
+
+func predict(logits *tensor.Tensor, greedy bool) prediction {
+	logits = widen(logits).Reshape(-1)
+	p := prediction{Likeliest: logits.ArgMax(), Greatest: logits.Max()}
+	if !greedy {
+		p.Logits = logits
+	}
+	return p
+}
+
+func (s *sampler) choose(p prediction) (int, error) {
+	switch top := tensor.Item[float64](p.Greatest); {
 	case math.IsNaN(top):
 		return 0, errors.New("the model gave a logit that is NaN")
 	case s.Temperature == 0 || math.IsInf(top, 0):
-		return tensor.Item[int](logits.ArgMax()), nil
+		return tensor.Item[int](p.Likeliest), nil
 	}
-	s.weights = slices.Grow(s.weights[:0], logits.Size())[:logits.Size()]
-	tensor.CopyTo(s.weights, weigh([3]*tensor.Tensor{logits, greatest, tensor.Full(tensor.Float64, s.Temperature)}))
+	s.weights = slices.Grow(s.weights[:0], p.Logits.Size())[:p.Logits.Size()]
+	tensor.CopyTo(s.weights, weigh([3]*tensor.Tensor{p.Logits, p.Greatest, tensor.Full(tensor.Float64, s.Temperature)}))
 	kept := slices.Grow(s.candidates[:0], len(s.weights))
 	for id, weight := range s.weights {
 		kept = append(kept, candidate{id, weight})
