@@ -17,6 +17,8 @@ type sweep struct {
 	streams int
 	lines   int // that a task takes from each stream
 	length  int // of a stream, in lines
+	// bypass, unless it is 0, is how many bytes ahead the streams are fetched past the third-level cache.
+	bypass int
 }
 
 const (
@@ -33,6 +35,10 @@ const (
 	maxDownTaskBytes = 2 << 20
 	maxDownSumBytes  = 16 << 10 // which stay in the first-level cache
 )
+
+// A model's weights would push all else out of the third-level cache, and never be found there themselves.
+// Fetching them past it is up to a tenth faster on Zen 5. Intel's processors would skip the second level too, so they are left alone.
+const bypassBytes = 3 << 10
 
 // matrices returns the inputs of s that have an element for each point, and are dense along the last dim.
 func matrices(s *compile.Step) []compile.View {
@@ -80,9 +86,12 @@ func planSweep(s *compile.Step, lanes int) (sweep, []int) {
 func (b *builder) addSweep(s *compile.Step, lanes int) error {
 	b.describe("sweep, %d lanes", lanes)
 	p, block := planSweep(s, lanes)
+	if isAMD && b.inputBytes >= 4*minColdInputs*cacheBytes {
+		p.bypass = bypassBytes
+	}
 	return b.inParts(s, block, nil, func(s *compile.Step, g *grid) error {
 		p.narrow(s, g)
-		variants, scratch, err := b.variants(s, g.shapes, []int{p.streams, p.lines, p.length}, p.emit)
+		variants, scratch, err := b.variants(s, g.shapes, []int{p.streams, p.lines, p.length, p.bypass}, p.emit)
 		ph := phase{tasks: g.tasks, cost: nsPerByte * float64(s.Bytes()), scratch: scratch, run: func(w *worker, task int) {
 			w.call(variants[g.locate(w, task)], w.args[:len(g.origin)+1])
 		}}
@@ -155,6 +164,20 @@ func (e *emitter) onLine(shift, at, lanes int, row *point) *point {
 	return p
 }
 
+// fetchPast asks for what is further on in the streams than n places from start on each of the given lines.
+func (p sweep) fetchPast(e *emitter, shifts []int, start, n int) {
+	for _, c := range e.cursors {
+		if p.bypass == 0 || c.count != (vec.V{}) || c.strides[e.vector] != 1 || c.strides[e.vector-1] == 0 {
+			continue
+		}
+		for _, shift := range shifts {
+			for at := 0; at < n*c.dtype.Size(); at += cacheLine {
+				e.PrefetchOnce(c.ptr, (start+shift*c.strides[e.vector-1])*c.dtype.Size()+at+p.bypass)
+			}
+		}
+	}
+}
+
 // along reduces each line to one value.
 func (p sweep) along(e *emitter, only pass) {
 	p.eachGroup(e, func(shifts []int) {
@@ -171,6 +194,7 @@ func (p sweep) along(e *emitter, only pass) {
 				}
 			}
 			e.visit(only, points, sums)
+			p.fetchPast(e, shifts, start, n)
 		})
 		for k, row := range rows {
 			for r, i := range only.reductions {
@@ -207,6 +231,9 @@ func (p sweep) down(e *emitter, only pass) {
 	})
 	p.eachGroup(e, func(shifts []int) {
 		across(func(row *point, i int, sum vec.V) vec.V {
+			if i == only.reductions[0] {
+				p.fetchPast(e, shifts, row.at, row.lanes)
+			}
 			for _, shift := range shifts {
 				sum = e.accumulate(e.onLine(shift, row.at, row.lanes, row), i, sum)
 			}

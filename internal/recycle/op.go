@@ -8,7 +8,7 @@ const (
 	maxLeased = 16 << 20
 	// An op is cheap if it takes at most so many nanoseconds for each byte of its results, which
 	// is a few times as long as writing them to main memory. Repeating another would cost too much.
-	maxCost = 0.125
+	maxCost = 0.2
 	// One result is computed again by computing them all.
 	maxResults = 4
 )

@@ -104,6 +104,12 @@ func (f *Func) PrefetchWrite(p Ptr, offset int) {
 	f.code[len(f.code)-1].imm = 1
 }
 
+// PrefetchOnce is Prefetch for memory that will be read once, and need not stay in the outer caches.
+func (f *Func) PrefetchOnce(p Ptr, offset int) {
+	f.Prefetch(p, offset)
+	f.code[len(f.code)-1].imm = 2
+}
+
 func (f *Func) access(op opcode, m Mem) instr {
 	f.check(m.DType, true, "access")
 	if m.N < 1 || m.N > f.Lanes() || m.Ptr.id == 0 {

@@ -40,6 +40,7 @@ func checkAccess(t *testing.T, on machine, m Mem, pages [][]byte, element func(l
 	m.Ptr = f.Arg(0)
 	f.Store(m, f.Load(dense(f, d, f.Arg(1))))
 	f.Prefetch(m.Ptr, m.Offset+4096)
+	f.PrefetchOnce(m.Ptr, m.Offset+8192)
 	f.PrefetchWrite(m.Ptr, m.Offset-4096)
 	f.Store(dense(f, d, f.Arg(2)), f.Load(m))
 	zero := f.Const(ir.Scalar{DType: d})
