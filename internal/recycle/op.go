@@ -23,13 +23,12 @@ type Op struct {
 
 func (op *Op) ignores(i int) bool { return op.reads != nil && !op.reads[i] }
 
-// A result is one of an Op's. Its ages are measured on the Recycler's clock.
+// A result is one of an Op's.
 type result struct {
-	op    *Op
-	bytes int // 0 if it is not leased
-
-	// The greatest ages at which one was read, in the period that ends at until and in the one before.
-	longest, previous, until int64
+	op     *Op
+	index  int
+	bytes  int // 0 if it is not leased
+	habits *[numShards]*habit
 }
 
 // A repeatable program has no effects, and always gives the same results.
@@ -50,11 +49,10 @@ func NewOp(p ir.Program) *Op {
 	op.reads = again.Reads()
 	var results []result
 	total, count := 0, 0
-	for _, o := range p.Outputs() {
-		r := result{op: op}
+	for i, o := range p.Outputs() {
+		r := result{op: op, index: i}
 		if bytes := o.Layout.Bytes(); o.View == nil && bytes >= minLeased && bytes <= maxLeased {
-			// Until more is known, a result is safe for a few ops.
-			r.bytes, r.longest = bytes, 4*int64(bytes)
+			r.bytes, r.habits = bytes, new([numShards]*habit)
 			total, count = total+bytes, count+1
 		}
 		results = append(results, r)
@@ -67,23 +65,3 @@ func NewOp(p ir.Program) *Op {
 
 // Leases reports whether the Recycler can allocate result i.
 func (op *Op) Leases(i int) bool { return op.results != nil && op.results[i].bytes > 0 }
-
-// memorySpan is how many lifetimes a period lasts. A late read is remembered
-// for one or two periods, which bounds the share of results that are computed twice.
-const memorySpan = 8
-
-// lifetimeAt returns the greatest age at which such a result has lately been read.
-func (r *result) lifetimeAt(now int64) int64 {
-	if now >= r.until {
-		r.previous, r.longest = r.longest, 0
-		r.until = now + memorySpan*max(r.previous, int64(r.bytes))
-	}
-	return max(r.longest, r.previous)
-}
-
-func (r *result) observe(age, now int64) {
-	if age > r.lifetimeAt(now) {
-		r.until = now + memorySpan*max(age, int64(r.bytes))
-	}
-	r.longest = max(r.longest, age)
-}

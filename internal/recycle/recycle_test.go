@@ -150,6 +150,20 @@ func TestFewResultsAreComputedTwice(t *testing.T) {
 	}
 }
 
+func TestARareLateReadDoesNotEndTheReuse(t *testing.T) {
+	b := newBench(t, 1, 0)
+	one := b.full(1)
+	for range 50 {
+		held := b.add(one, one)
+		b.churn()
+		b.want(held, 2)
+	}
+	// Each late read, and each collection that happens to run, leaves a few blocks to the next collection.
+	if blocks := b.Pool.Stats().Peak / layout.Bytes(); blocks > 500 {
+		t.Errorf("10,000 ops took %d blocks", blocks)
+	}
+}
+
 func TestAnIgnoredOperandIsNotComputedAgain(t *testing.T) {
 	b := newBench(t, 1, 0)
 	b.churn()
@@ -184,7 +198,12 @@ func TestOperandsAreLetGo(t *testing.T) {
 	for _, evicted := range []bool{false, true} {
 		b := newBench(t, 1, 0)
 		b.churn()
-		x := b.full(4)
+		large, err := b.Pool.Lend(16 * layout.Bytes())
+		if err != nil {
+			t.Fatal(err)
+		}
+		x := ir.Ref{Buffer: large}
+		copy(elements(x), elements(b.full(4)))
 		sum, operand := b.add(x, x), weak.Make(x.Buffer)
 		if evicted {
 			b.churn()
@@ -204,6 +223,8 @@ func TestAFailedOpGivesItsBlocksBack(t *testing.T) {
 	b := newBench(t, 2, 0)
 	b.failure = errors.New("out of range")
 	err := b.Run(b.op, []ir.Ref{b.full(1), b.full(1)}, make([]ir.Ref, 2))
+	b.Flush()
+	b.Pool.Trim()
 	if inUse := b.Pool.Stats().InUse; !errors.Is(err, b.failure) || inUse != 0 {
 		t.Errorf("got the error %v, with %d bytes in use", err, inUse)
 	}
