@@ -124,7 +124,7 @@ func (c *benchCase) measure(budget time.Duration) timing {
 	return t
 }
 
-const maxSettling = 400 * time.Millisecond
+const maxSettling = 3 * time.Second
 
 // secondsPerCall warms f up, and takes the fastest of five groups of calls, or of fewer if they are slow.
 func secondsPerCall(f func(), budget time.Duration) float64 {
@@ -136,12 +136,12 @@ func secondsPerCall(f func(), budget time.Duration) float64 {
 		return time.Since(start).Seconds()
 	}
 	calls := 1
-	for group(calls) < budget.Seconds()/5 {
-		calls *= 2
-	}
-	// The pool of buffers takes some collections to reach its size.
-	for start, faults := time.Now(), int64(0); pageFaults() > faults+8 && time.Since(start) < maxSettling; group(2 * calls) {
+	// The pool of buffers takes some collections to reach its size, and a call that faults pages in says little about the next.
+	for start, faults := time.Now(), int64(0); pageFaults() > faults+2 && time.Since(start) < maxSettling; group(2 * calls) {
 		faults = pageFaults()
+		for group(calls) < budget.Seconds()/5 {
+			calls *= 2
+		}
 	}
 	var groups []float64
 	for start := time.Now(); len(groups) < 5 && time.Since(start) < 10*budget; {
