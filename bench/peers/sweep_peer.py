@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import resource
 import sys
 import time
 from collections.abc import Callable
@@ -135,6 +136,13 @@ def build(operand: Json, i: int, dtype: str) -> torch.Tensor:
     return stored(*operand["Shape"])
 
 
+MAX_SETTLING = 3.0
+
+
+def page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
 def seconds_per_call(op: Op, args: list[Any], budget: float) -> float:
     """Warms op up, and takes the fastest of five groups of calls, or of fewer if they are slow."""
 
@@ -144,9 +152,13 @@ def seconds_per_call(op: Op, args: list[Any], budget: float) -> float:
             op(*args)
         return time.perf_counter() - start
 
-    calls = 1
-    while group(calls) < budget / 5:
-        calls *= 2
+    calls, faults = 1, 0
+    deadline = time.perf_counter() + MAX_SETTLING
+    while page_faults() > faults + 2 and time.perf_counter() < deadline:
+        faults = page_faults()
+        while group(calls) < budget / 5:
+            calls *= 2
+        group(2 * calls)
     groups: list[float] = []
     deadline = time.perf_counter() + 10 * budget
     while len(groups) < 5 and time.perf_counter() < deadline:
