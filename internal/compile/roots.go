@@ -126,10 +126,11 @@ func inlined(x *ir.Node, root []bool) *ir.Node {
 
 // markShared makes roots of the nodes that several roots use, unless they are cheaper to compute again than to store.
 func markShared(g *ir.Graph, root []bool, target *Target) {
-	// A node is cheap if a few simple ops make it from at most one full-size array.
+	// A node is cheap if a few simple ops make it from at most one full-size array, or
+	// two if it would not stay in cache, since main memory is slower to write than to read.
 	type recipe struct {
-		ops    int
-		source *ir.Node
+		ops     int
+		sources []*ir.Node
 	}
 	recipes := make([]recipe, len(g.Nodes))
 	cheap := func(n *ir.Node) bool { return recipes[n.ID].ops <= maxRecomputed }
@@ -145,14 +146,18 @@ func markShared(g *ir.Graph, root []bool, target *Target) {
 			if x.Type.Size() < n.Type.Size() || isGenerated(x) {
 				continue
 			}
+			sources := []*ir.Node{x}
 			if x.Op.IsElementwise() && !root[x.ID] && cheap(x) {
-				r.ops, x = r.ops+recipes[x.ID].ops, recipes[x.ID].source
+				r.ops, sources = r.ops+recipes[x.ID].ops, recipes[x.ID].sources
 			}
-			if r.source == nil {
-				r.source = x
-			} else if x != nil && x != r.source {
-				r.ops = maxOps
+			for _, source := range sources {
+				if !slices.Contains(r.sources, source) {
+					r.sources = append(r.sources, source)
+				}
 			}
+		}
+		if cold := target.Cache > 0 && n.Type.Bytes() > 8*target.Cache; len(r.sources) > 2 || len(r.sources) == 2 && !cold {
+			r.ops = maxOps
 		}
 		recipes[n.ID] = r
 	}

@@ -172,6 +172,15 @@ func TestResultsThatOutgrowTheCache(t *testing.T) {
 	}
 }
 
+func TestNarrowResultsThatOutgrowTheCache(t *testing.T) {
+	const rows, columns = 8200, 4099
+	count := filled(rows, func(i int) int32 { return int32(i) })
+	want := filled(rows*columns, func(i int) bool { return i/columns < i%columns })
+	if isa := vec.Best(); isa != vec.Portable {
+		expect(t, cpu.Host, want, ir.Prim{Op: ir.Lt}, arrayOf(ir.Int32, count, rows, 1), arrayOf(ir.Int32, count, columns))
+	}
+}
+
 func testNarrowRows[T int16 | float32 | float64](t *testing.T, d ir.Device, dtype ir.DType) {
 	const planes, rows = 2, 37
 	for _, n := range []int{2, 3, 5, 9, 12, 19, 35} {

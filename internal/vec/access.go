@@ -73,10 +73,10 @@ func (f *Func) forwards(m Mem) (Mem, func(id) id) {
 }
 
 // Stream is Store for memory that will not be read soon, which may go past the caches.
-// If m is a whole dense vector, its address must be a multiple of the vector's size.
+// If m is a whole dense vector, its address must be a multiple of the bytes that it stores.
 func (f *Func) Stream(m Mem, v V) {
 	f.Store(m, v)
-	if in := &f.code[len(f.code)-1]; m.Stride == 1 && int(in.n)*int(in.size) == f.target.Bytes {
+	if in := &f.code[len(f.code)-1]; m.Stride == 1 && m.N == f.Lanes() && m.N*int(in.size) >= blockBytes {
 		in.imm = streaming
 	}
 }

@@ -97,6 +97,24 @@ func TestAccessesStayInBounds(t *testing.T) {
 	})
 }
 
+func TestStreamsOfEachWidth(t *testing.T) {
+	page := guarded(t, 1, 0)[0]
+	onMachines(t, Available(), func(t *testing.T, m machine) {
+		for _, d := range m.dtypes() {
+			f := m.newFunc()
+			f.Stream(dense(f, d, f.Arg(0)), f.Load(dense(f, d, f.Arg(1))))
+			in, last := randomColumn(newRand(1), d, f.Lanes()), page[len(page)-f.Lanes()*d.Size():]
+			args := []uint64{uint64(uintptr(unsafe.Pointer(&last[0]))), in.address()}
+			compile(t, f).Call(&args[0])
+			for i := range f.Lanes() {
+				if got := ir.Load(d, unsafe.Pointer(&last[i*d.Size()])); got != in.at(i) {
+					t.Errorf("%v: lane %d is stored as%s, want%s", d, i, show(got), show(in.at(i)))
+				}
+			}
+		}
+	})
+}
+
 func TestHugeStrides(t *testing.T) {
 	const apart = 1 << 30
 	pages := guarded(t, 4, apart)

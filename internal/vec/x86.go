@@ -254,7 +254,7 @@ func (e *x86) store(s *step) {
 	switch {
 	case s.imm == streaming:
 		e.streams = true
-		e.full(vmovntps, r, 0, e.address(to, s.offset, total))
+		e.vector(vmovntps, total, r, 0, e.address(to, s.offset, total))
 	case s.arg[1] != 0:
 		f := (maskedMoves[log2(s.size)] | 0x7f).masked(s.at[1].reg)
 		e.vector(f, covering(total), r, 0, e.address(to, s.offset, covering(total)))
