@@ -53,33 +53,34 @@ func (s *formSet) drop() { s.held = nil }
 // A boundForm is a form that a program reads, of a Var or of a captured tensor.
 type boundForm struct {
 	ir.Form
-	bound   int // which of the binding's vars, unless it is of a capture
-	capture *capture
+	bound    int      // which of the binding's vars it is of, or -1
+	captured *formSet // if it is of a captured tensor
 }
 
-// A capture is the memory of a captured tensor, with the forms that all bindings of it share.
-type capture struct {
-	ref   ir.Ref // it keeps the address from being used again
-	forms formSet
+// A captureKey names a place by its Buffer. An address would not do, since a user may change a slice and adopt it again.
+type captureKey struct {
+	buffer weak.Pointer[ir.Buffer]
+	offset int
 }
 
-// captures holds each capture that some binding still has, by address.
+// captures holds the forms of captured tensors, for as long as some binding has them.
 var captures = struct {
 	sync.Mutex
-	at map[uintptr]weak.Pointer[capture]
-}{at: map[uintptr]weak.Pointer[capture]{}}
+	at map[captureKey]weak.Pointer[formSet]
+}{at: map[captureKey]weak.Pointer[formSet]{}}
 
-func captureAt(ref ir.Ref) *capture {
+// formsAt returns the forms that all bindings of the captured tensor at ref share.
+func formsAt(ref ir.Ref) *formSet {
 	captures.Lock()
 	defer captures.Unlock()
-	address := uintptr(ref.Pointer())
-	c := captures.at[address].Value()
-	if c == nil {
-		maps.DeleteFunc(captures.at, func(_ uintptr, c weak.Pointer[capture]) bool { return c.Value() == nil })
-		c = &capture{ref: ref}
-		captures.at[address] = weak.Make(c)
+	key := captureKey{weak.Make(ref.Buffer), ref.Offset}
+	set := captures.at[key].Value()
+	if set == nil {
+		maps.DeleteFunc(captures.at, func(_ captureKey, s weak.Pointer[formSet]) bool { return s.Value() == nil })
+		set = new(formSet)
+		captures.at[key] = weak.Make(set)
 	}
-	return c
+	return set
 }
 
 // bindForms finds the owner of each form that b's program asks for.
@@ -91,7 +92,7 @@ func (b *binding) bindForms() {
 	for _, f := range p.Forms() {
 		form := boundForm{Form: f, bound: slices.IndexFunc(b.vars, func(v boundVar) bool { return v.input == f.Input })}
 		if form.bound < 0 {
-			form.capture = captureAt(b.captured[f.Input-len(b.operands)+len(b.captured)].ref)
+			form.captured = formsAt(b.captured[f.Input-len(b.operands)+len(b.captured)].ref)
 		}
 		b.forms = append(b.forms, form)
 	}
@@ -101,10 +102,8 @@ func (b *binding) bindForms() {
 func (b *binding) prepare(ctx context.Context, e *execution, in []ir.Ref) (err error) {
 	for i := range b.forms {
 		f := &b.forms[i]
-		var set *formSet
-		if f.capture != nil {
-			set = &f.capture.forms
-		} else {
+		set := f.captured
+		if set == nil {
 			set = &e.pinned[f.bound].forms
 		}
 		if in[len(b.operands)+i], err = set.get(ctx, &f.Form, in[f.Input]); err != nil {

@@ -1,6 +1,7 @@
 package tensor_test
 
 import (
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -134,4 +135,17 @@ func TestExactConvolutionsKeepAnInfinityToItsWindows(t *testing.T) {
 		return tensor.Conv(x, w, nil, tensor.ConvOptions{}).Ne(9 * filterChannels).Sum()
 	}, tensor.Exact)
 	wantSame(t, "the results that are not finite", runOK(t, conv, tensor.From(pixels).Reshape(1, -1, 34, 34)), filterChannels)
+}
+
+func TestPreparedWeightsOfASliceThatIsAdoptedAgain(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection would free the first function's forms
+	data, x := make([]float32, 4), tensor.Ones(tensor.Float32, 1, 2, 2, 2).Add(0)
+	for _, value := range []float32{1, 2} {
+		copy(data, []float32{value, value, value, value})
+		w := tensor.Adopt(data, 2, 2, 1, 1)
+		conv := tensor.Compile(func(_ *tensor.Pass, x *tensor.Tensor) *tensor.Tensor {
+			return tensor.Conv(x, w, nil, tensor.ConvOptions{})
+		})
+		wantSame(t, "the least result", runOK(t, conv, x).Min(), 2*value)
+	}
 }
