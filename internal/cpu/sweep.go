@@ -91,13 +91,27 @@ func (b *builder) addSweep(s *compile.Step, lanes int) error {
 	}
 	return b.inParts(s, block, nil, func(s *compile.Step, g *grid) error {
 		p.narrow(s, g)
-		variants, scratch, err := b.variants(s, g.shapes, []int{p.streams, p.lines, p.length, p.bypass}, p.emit)
+		variants, scratch, err := b.variants(s, g.shapes, p.params(s), p.emit)
 		ph := phase{tasks: g.tasks, cost: nsPerByte * float64(s.Bytes()), scratch: scratch, run: func(w *worker, task int) {
 			w.call(variants[g.locate(w, task)], w.args[:len(g.origin)+1])
 		}}
 		b.pushCold(ph, p.spans(b, s, g.tasks))
 		return err
 	})
+}
+
+// params returns what the kernels of s depend on, besides their blocks. Even a block of one line needs the strides between lines, to find it.
+func (p sweep) params(s *compile.Step) []int {
+	line, params := len(s.Loop.Dims)-2, []int{p.streams, p.lines, p.length, p.bypass}
+	for _, v := range slices.Concat(s.In, s.Out) {
+		params = append(params, v.Strides[line])
+	}
+	for _, in := range s.Loop.Code {
+		if in.Op == ir.Iota {
+			params = append(params, in.Strides[line])
+		}
+	}
+	return params
 }
 
 // narrow makes g go from task to task by the lines of one stream. Partial results still have a line for each task.

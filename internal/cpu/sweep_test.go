@@ -126,3 +126,17 @@ func TestABatchOfThinProducts(t *testing.T) {
 		}
 	})
 }
+
+// The last task of each has one line, so their kernels differ only in how far off that is.
+func TestSweepsThatDifferOnlyInTheStrideOfTheirLines(t *testing.T) {
+	const lines, length = 161, 1784
+	rng := rand.New(rand.NewPCG(1, 2))
+	in := []*tensor.Tensor{smallIntegers(rng, 1, lines, length), smallIntegers(rng, 1, lines, length+8).Slice(2, 0, length)}
+	for _, x := range in {
+		out, sweeps := runCold(t, cpu.Host, []*tensor.Tensor{x}, func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{in[0].Sum(2)} })
+		want := fold(x, 2, func(so, next float32, _ int) float32 { return so + next })
+		if got := tensor.Values[float32](out[0]); sweeps != 1 || !slices.Equal(got, want) {
+			t.Errorf("got %v from %d sweeps, want %v from 1", got, sweeps, want)
+		}
+	}
+}
