@@ -205,7 +205,7 @@ func (g *Generator) next(p *tensor.Pass, in decoding) prediction {
 	if n := in.IDs.Dim(1); n > 1 {
 		// Causal attention hides the padding from the real tokens, and later ones overwrite it.
 		for _, layer := range in.Cache {
-			if !layer.Follows {
+			if layer.Index == 0 {
 				p.Set(layer.Length, p.Get(layer.Length).Add(in.Count.Reshape().Sub(n)))
 			}
 		}

@@ -131,3 +131,43 @@ func TestLayersShareALengthAndAreUpdatedInPlace(t *testing.T) {
 		t.Errorf("a step holds %d bytes, want one copy of the cache's %d", held, keysAndValues)
 	}
 }
+
+func TestLayersThatShareALengthRunInOrder(t *testing.T) {
+	inBothModes(func(t *testing.T, m mode) {
+		a, x := nn.Attention{Heads: 1, Causal: true}, random(1, 1, 2, 4)
+		feed := func(cache nn.Cache, layers ...int) error {
+			_, err := runner(m, func(p *tensor.Pass, cache nn.Cache) (y *tensor.Tensor) {
+				for _, i := range layers {
+					y = a.Apply(p, x, x, x, nn.Context{Cache: cache.Layer(i)})
+				}
+				return y
+			}).Run(t.Context(), cache)
+			return err
+		}
+		cache := nn.NewCache(3, 1, 1, 4, tensor.Float32, tensor.CPU)
+		expect.Error(t, feed(cache, 1), "in order")
+		expect.NoError(t, feed(cache, 0, 1, 2))
+		for _, layers := range [][]int{{1}, {2, 1, 0}, {0, 1, 1}} {
+			expect.Error(t, feed(cache, layers...), "in order")
+		}
+		expect.NoError(t, tensor.Do(t.Context(), func(p *tensor.Pass) {
+			wantClose(t, "a later layer's next places", cache.Layer(1).Positions(p, x, 1), []int32{2, 3})
+		}))
+		// A layer may be left out, or wait for another run.
+		expect.NoError(t, feed(cache, 0))
+		expect.NoError(t, feed(cache, 2))
+		expect.NoError(t, feed(cache, 0))
+		expect.NoError(t, cache.Truncate(1))
+		expect.Error(t, feed(cache, 1), "in order")
+	})(t)
+}
+
+func TestReserveForOneLayerAtATime(t *testing.T) {
+	cache := nn.NewCache(2, 1, 1, 1, tensor.Float32, tensor.CPU)
+	for i := range cache {
+		expect.NoError(t, cache.Layer(i).Reserve(100))
+		if got := cache[i].Keys.Shape()[2]; got != 128 {
+			t.Errorf("layer %d has room for %d keys, want 128", i, got)
+		}
+	}
+}
