@@ -134,6 +134,7 @@ func (m *MultiheadAttention) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.T
 
 // Attend takes its queries from x, and its keys and values from source. Both are (batch, time, width).
 func (m *MultiheadAttention) Attend(p *tensor.Pass, x, source *tensor.Tensor, c Context) *tensor.Tensor {
+	needLayer(m)
 	weight, bias := m.get(p, m.InProjWeight), m.get(p, m.InProjBias)
 	rows, width := weight.Dim(0), weight.Dim(1)
 	var parts []*tensor.Tensor
@@ -152,6 +153,7 @@ func (m *MultiheadAttention) Attend(p *tensor.Pass, x, source *tensor.Tensor, c 
 
 // NewCache returns an empty cache for m over so many sequences.
 func (m *MultiheadAttention) NewCache(batch int) Cache {
+	needLayer(m)
 	dtype := m.InProjWeight.DType()
 	if m.compute.IsHalf() {
 		dtype = m.compute

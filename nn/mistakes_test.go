@@ -120,12 +120,12 @@ func TestANilLayerIsAnError(t *testing.T) {
 		"Main is nil":                             nn.Residual{},
 		"the Func is nil":                         nn.Func(nil),
 		"Activation is nil":                       without(func(l *nn.TransformerLayer) { l.Activation = nil }),
-		"the *nn.MultiheadAttention is nil":       without(func(l *nn.TransformerLayer) { l.SelfAttn = nil }),
+		"MultiheadAttention is nil":               without(func(l *nn.TransformerLayer) { l.SelfAttn = nil }),
 	}
 	for _, l := range []nn.Layer{
 		linear, (*nn.Bias)(nil), (*nn.Embedding)(nil), (*nn.Conv)(nil), (*nn.PReLU)(nil), (*nn.Recurrent)(nil),
 		(*nn.LayerNorm)(nil), (*nn.RMSNorm)(nil), (*nn.GroupNorm)(nil), (*nn.BatchNorm)(nil),
-		(*nn.TransformerLayer)(nil), (*nn.TransformerStack)(nil),
+		(*nn.MultiheadAttention)(nil), (*nn.TransformerLayer)(nil), (*nn.TransformerStack)(nil),
 	} {
 		cases[fmt.Sprintf("the %T is nil", l)] = l
 	}

@@ -57,7 +57,6 @@ func (l *TransformerLayer) Forward(p *tensor.Pass, x *tensor.Tensor) *tensor.Ten
 // Apply is Forward with a context for the self-attention, and a memory, which is empty in an encoder.
 func (l *TransformerLayer) Apply(p *tensor.Pass, x *tensor.Tensor, memory Memory, c Context) *tensor.Tensor {
 	needLayer(l)
-	needLayer(l.SelfAttn)
 	if (memory.Values == nil) != (l.MultiheadAttn == nil) {
 		fail("a decoder needs a Memory, and an encoder takes none")
 	}
@@ -134,6 +133,7 @@ func (s *TransformerStack) Apply(p *tensor.Pass, x *tensor.Tensor, memory Memory
 
 // NewCache returns an empty cache for the self-attention of s over so many sequences.
 func (s *TransformerStack) NewCache(batch int) (c Cache) {
+	needLayer(s)
 	for _, layer := range s.Layers {
 		c = append(c, layer.SelfAttn.NewCache(batch)...)
 	}
