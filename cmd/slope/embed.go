@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 
@@ -39,6 +40,7 @@ func embedLines(cmd *cobra.Command, e *models.Embedder) error {
 	const group, maxLine = 256, 16 << 20
 	lines := bufio.NewScanner(cmd.InOrStdin())
 	lines.Buffer(nil, maxLine)
+	lines.Split(scanLines)
 	for done := 0; ; done += group {
 		var texts []string
 		for len(texts) < group && lines.Scan() {
@@ -53,6 +55,14 @@ func embedLines(cmd *cobra.Command, e *models.Embedder) error {
 			return err
 		}
 	}
+}
+
+// scanLines is [bufio.ScanLines], but a carriage return alone also ends a line.
+func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if i := bytes.IndexAny(data, "\r\n"); i >= 0 && data[i] == '\r' && i+1 < len(data) && data[i+1] != '\n' {
+		return i + 1, data[:i], nil
+	}
+	return bufio.ScanLines(data, atEOF)
 }
 
 func printVectors(cmd *cobra.Command, e *models.Embedder, texts []string) error {

@@ -17,7 +17,7 @@ func TestEmbed(t *testing.T) {
 	var out strings.Builder
 	root := rootCommand()
 	root.SetArgs([]string{"embed", "--model", tiny + "bert"})
-	root.SetIn(strings.NewReader(strings.Repeat("c\n", 256) + "a\r\nb"))
+	root.SetIn(strings.NewReader(strings.Repeat("c\nc\r", 128) + "a\r\nb"))
 	root.SetOut(&out)
 	if err := root.Execute(); err != nil || strings.Count(out.String(), "\n") != 258 || !strings.HasSuffix(out.String(), want) {
 		t.Errorf("got %v and %d lines, want 258 that end with\n%s", err, strings.Count(out.String(), "\n"), want)
