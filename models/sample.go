@@ -18,6 +18,7 @@ type Sampling struct {
 	// TopK, unless it is 0, keeps only so many of the likeliest tokens.
 	TopK int
 	// TopP, unless it is 0, keeps only the fewest likeliest tokens whose probabilities add up to it.
+	// So 0 keeps all, as 1 does, whereas in transformers it keeps the likeliest alone.
 	TopP float64
 	// Rand is the source of the draws, for one request at a time. If it is nil, each request draws differently.
 	Rand *rand.Rand

@@ -37,7 +37,7 @@ func generateCommand() *cobra.Command {
 	flags.IntVar(&f.options.Tokens, "tokens", 200, "the most tokens to write; 0 for as many as the context holds")
 	flags.Float64Var(&f.options.Temperature, "temperature", 0.7, "how freely to choose; 0 always takes the likeliest token")
 	flags.IntVar(&f.options.TopK, "top-k", 50, "choose among so many of the likeliest tokens; 0 for all")
-	flags.Float64Var(&f.options.TopP, "top-p", 1, "choose among the likeliest tokens that have this much probability")
+	flags.Float64Var(&f.options.TopP, "top-p", 1, "choose among the likeliest tokens that have this much probability; 1 for all, 0 for the likeliest")
 	flags.Uint64Var(&f.seed, "seed", 0, "make the choices repeatable")
 	flags.StringVar(&f.system, "system", "", "a system message for a chat model")
 	flags.BoolVar(&f.raw, "raw", false, "continue the prompt as it stands, with no chat template")
