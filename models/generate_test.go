@@ -59,8 +59,8 @@ func TestSampling(t *testing.T) {
 			}
 		}
 	}
-	if m.traces != 12 {
-		t.Errorf("got %d traces, want one for each capacity from 64 to 4096", m.traces)
+	if m.traces != 2*12 {
+		t.Errorf("got %d traces, want a greedy and a sampling one for each capacity from 64 to 4096", m.traces)
 	}
 }
 
