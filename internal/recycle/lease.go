@@ -95,7 +95,8 @@ func (r *Recycler) pin(l *lease, wanted bool) (*ir.Buffer, burden, error) {
 	}
 	defer s.Unlock()
 	if l.pins.Add(1); l.block != nil {
-		return &l.block.Buffer, l.load, nil
+		// It may come to be kept, and then whatever is made from it holds its memory.
+		return &l.block.Buffer, l.load.plus(burden{largest: int64(l.bytes)}), nil
 	}
 	return l.kept, burden{}, nil
 }

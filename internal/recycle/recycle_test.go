@@ -208,15 +208,42 @@ func TestOperandsAreLetGo(t *testing.T) {
 		if evicted {
 			b.churn()
 		}
-		for i := 0; operand.Value() != nil; i++ {
-			if i == 1000 {
-				t.Fatalf("evicted=%v: the operand stays reachable", evicted)
-			}
-			runtime.GC()
-			time.Sleep(time.Millisecond)
-		}
+		awaitCollection(t, operand)
 		b.want(sum, 8)
 	}
+}
+
+// awaitCollection fails unless the buffer becomes unreachable.
+func awaitCollection(t *testing.T, buffer weak.Pointer[ir.Buffer]) {
+	t.Helper()
+	for i := 0; buffer.Value() != nil; i++ {
+		if i == 1000 {
+			t.Fatal("the operand stays reachable")
+		}
+		runtime.GC()
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// A wide program's result is much larger than its operands, as a broadcast's is.
+type wide struct{ program }
+
+func (wide) Outputs() []ir.Output {
+	return []ir.Output{{Layout: ir.Dense(ir.Type{DType: ir.Uint64, Shape: []int{16 * length}}, nil)}}
+}
+
+func TestALargeLeasedOperandIsLetGo(t *testing.T) {
+	b := newBench(t, 1, 0)
+	b.churn()
+	large := make([]ir.Ref, 1)
+	if err := b.Run(recycle.NewOp(wide{program{b}}), []ir.Ref{b.full(1), b.full(3)}, large); err != nil {
+		t.Fatal(err)
+	}
+	sum, operand := b.add(large[0], large[0]), weak.Make(large[0].Buffer)
+	clear(large)
+	b.churn()
+	awaitCollection(t, operand)
+	b.want(sum, 8)
 }
 
 func TestAFailedOpGivesItsBlocksBack(t *testing.T) {

@@ -30,7 +30,7 @@ const (
 	maxRecentBytes = 64 << 20
 )
 
-// lockShard returns c's shard, locked. Threads that meet on one part.
+// lockShard returns c's shard, locked. A thread that finds it taken moves to another, so threads soon have one each.
 func (r *Recycler) lockShard(c *call) *shard {
 	if !r.shards[c.shard].TryLock() {
 		c.shard = rand.IntN(numShards)
@@ -84,7 +84,7 @@ func (s *shard) evict(bytes int, now int64) *pool.Block {
 // worthWatching reports whether to find out if l outlives its block. That takes a lock of the runtime's and
 // longer than a small op, so of those that are small and hold little only a sample is watched, to learn from.
 func (l *lease) worthWatching() bool {
-	return l.bytes > 64<<10 || l.load.bytes > maxRatio*int64(l.bytes) || rand.IntN(16) == 0
+	return l.bytes > 64<<10 || max(l.load.bytes, l.load.largest) > maxRatio*int64(l.bytes) || rand.IntN(16) == 0
 }
 
 // remove takes the block from recent[i].
