@@ -72,12 +72,9 @@ func (d *device) Compile(g *ir.Graph, spec *ir.Spec) (ir.Program, error) {
 func Compile(g *ir.Graph, spec *ir.Spec, isa *vec.Target) (ir.Program, error) {
 	target := target
 	target.Threads, target.Cache = Threads(), cacheBytes
-	if !spec.Exact {
-		target.Keeps = isRecurrence
-	}
 	b := &builder{program: new(program), spec: spec, isa: isa, fallback: vec.Portable}
 	if !spec.Exact {
-		b.filters, target.Variant = map[int]bool{}, b.variant
+		b.filters, target.Keeps, target.Variant = map[int]bool{}, isRecurrence, b.variant
 	}
 	b.plan = compile.Compile(g, spec, &target)
 	for _, call := range b.plan.Forms {

@@ -94,20 +94,16 @@ func (f *Func) Indexed(p Ptr, m Mem, last, step int) Ptr {
 }
 
 // Prefetch hints that the memory at p plus offset bytes will soon be read. It never faults.
-func (f *Func) Prefetch(p Ptr, offset int) {
-	f.code = append(f.code, instr{op: opPrefetch, arg: [4]id{base: p.id}, offset: int64(offset)})
-}
+func (f *Func) Prefetch(p Ptr, offset int) { f.prefetch(p, offset, toRead) }
 
 // PrefetchWrite is Prefetch for memory that will be written, which it also takes from other cores' caches.
-func (f *Func) PrefetchWrite(p Ptr, offset int) {
-	f.Prefetch(p, offset)
-	f.code[len(f.code)-1].imm = 1
-}
+func (f *Func) PrefetchWrite(p Ptr, offset int) { f.prefetch(p, offset, toWrite) }
 
 // PrefetchOnce is Prefetch for memory that will be read once, and need not stay in the outer caches.
-func (f *Func) PrefetchOnce(p Ptr, offset int) {
-	f.Prefetch(p, offset)
-	f.code[len(f.code)-1].imm = 2
+func (f *Func) PrefetchOnce(p Ptr, offset int) { f.prefetch(p, offset, toReadOnce) }
+
+func (f *Func) prefetch(p Ptr, offset int, purpose int64) {
+	f.code = append(f.code, instr{op: opPrefetch, arg: [4]id{base: p.id}, offset: int64(offset), imm: purpose})
 }
 
 func (f *Func) access(op opcode, m Mem) instr {

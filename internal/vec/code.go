@@ -81,7 +81,7 @@ const (
 
 	opLoad     // n elements of size bytes, packed; b is a mask of the first n, or none
 	opStore    // a; imm may be streaming
-	opPrefetch // for writing if imm is 1
+	opPrefetch // imm is its purpose
 	opArgSplat // argument word imm
 
 	opArg     // a pointer or counter gets argument word imm,
@@ -108,6 +108,13 @@ const (
 
 // streaming marks an opStore that need not keep its line in cache.
 const streaming = 1
+
+// The purposes of an opPrefetch.
+const (
+	toRead = iota
+	toWrite
+	toReadOnce
+)
 
 // byLane marks an opFMA or opFNMA for which the first lane of b stands for all.
 const byLane = 2

@@ -165,7 +165,7 @@ func (e *neon) op(s *step) {
 	case opStore:
 		e.transfer(s, a, 0)
 	case opPrefetch:
-		e.access(armPrfm, []reg{0, 16, 1}[s.imm], s.at[base].reg, s.offset, 8) // PLDL1KEEP, PSTL1KEEP, PLDL1STRM
+		e.access(armPrfm, []reg{toRead: 0, toWrite: 16, toReadOnce: 1}[s.imm], s.at[base].reg, s.offset, 8) // PLDL1KEEP, PSTL1KEEP, PLDL1STRM
 	case opArgSplat:
 		e.splat(d, armArgs, 8*s.imm, e.f.width)
 	case opArg:

@@ -75,8 +75,9 @@ func (e *x86) op(s *step) {
 		e.store(s)
 	case opPrefetch:
 		m := e.address(s.at[base].reg, s.offset, 1)
-		e.text = append(e.text, 0x40|bitIf(m.reg >= 8, 0), 0x0f, []byte{0x18, 0x0d, 0x18}[s.imm]) // PREFETCHT0, PREFETCHW, PREFETCHNTA
-		e.modRM(0, []reg{1, 1, 0}[s.imm], m, 1)
+		hint := prefetches[s.imm]
+		e.text = append(e.text, 0x40|bitIf(m.reg >= 8, 0), 0x0f, hint.opcode)
+		e.modRM(0, hint.digit, m, 1)
 	case opArgSplat:
 		e.full(broadcasts[log2(e.f.width)], d, 0, e.address(rdi, 8*s.imm, e.f.width))
 	case opArg:

@@ -189,3 +189,9 @@ func bitIf(set bool, bit int) byte {
 	}
 	return 0
 }
+
+// prefetches holds PREFETCHT0, PREFETCHW and PREFETCHNTA.
+var prefetches = [...]struct {
+	opcode byte
+	digit  reg
+}{toRead: {0x18, 1}, toWrite: {0x0d, 1}, toReadOnce: {0x18, 0}}
