@@ -2,6 +2,7 @@
 package meter
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -159,6 +160,13 @@ func (m *meter) magnitude(v jinja.Value) float64 {
 }
 
 func (m *meter) operate(operator string, a, b jinja.Value) (jinja.Value, error) {
+	// The interpreter would take these operands for 0.
+	switch {
+	case operator == "%" && a.IsString(), operator == "*" && (a.IsList() || b.IsList()):
+		return jinja.None(), fmt.Errorf("%w: the operator %s on text or a list", errors.ErrUnsupported, operator)
+	case operator == "*" && b.IsString():
+		a, b = b, a
+	}
 	if operator == "+" && a.IsList() && b.IsList() {
 		m.spent += ownSize(a) + ownSize(b)
 	} else {
@@ -218,13 +226,26 @@ func (m *meter) call(f jinja.Value, operands, args arguments, named keywords) (j
 	if err := m.err(); err != nil {
 		return jinja.None(), err
 	}
-	if f.AsCallable().Name == "map" && len(args) > 1 && args[0].IsList() {
+	// The interpreter would ignore or misread these arguments.
+	switch name := f.AsCallable().Name; {
+	case name == "map" && len(args) > 1 && args[0].IsList():
 		return m.mapFilter(args[0].AsList().Items, text(args[1]), args[2:], named)
+	case name == "str.split" && len(args) == 2 && len(operands) == 3 && args[0].IsString() && args[1].IsInt() && args[1].AsInt() >= 0:
+		var parts arguments
+		for _, part := range strings.SplitN(text(operands[0]), text(args[0]), int(args[1].AsInt())+1) {
+			parts = append(parts, jinja.NewString(part))
+		}
+		return jinja.NewList(parts), nil
+	case (name == "str.startswith" || name == "str.endswith") && first(args).IsList():
+		return jinja.NewBool(slices.ContainsFunc(args[0].AsList().Items, func(affix jinja.Value) bool {
+			has, _ := f.AsCallable().Fn(arguments{affix}, nil) // it cannot fail
+			return has.IsTruthy()
+		})), nil
 	}
 	return f.AsCallable().Fn(args, named)
 }
 
-// mapFilter is the filter map with the name of another, which the interpreter would leave out.
+// mapFilter is the filter map with the name of another.
 func (m *meter) mapFilter(items arguments, name string, args arguments, named keywords) (f jinja.Value, err error) {
 	if identifier.MatchString(name) {
 		f, _ = m.evaluate("__filter_"+name, f, f) // undefined if there is none
