@@ -18,6 +18,8 @@ const (
 type indexing struct {
 	op         ir.Op
 	last, step int // the greatest index, and the bytes between places of the axis
+	// streams says that a Gather writes its rows past the caches.
+	streams bool
 }
 
 func (b *builder) addGather(s *compile.Step) error {
@@ -36,17 +38,24 @@ func (b *builder) addScatter(s *compile.Step) error {
 
 func (b *builder) addIndexing(n *ir.Node, views []compile.View, wholeAxis bool) error {
 	table, axis := &views[indexed], n.Axis
-	x := indexing{n.Op, table.Shape[axis] - 1, table.Strides[axis] * table.DType.Size()}
+	x := indexing{op: n.Op, last: table.Shape[axis] - 1, step: table.Strides[axis] * table.DType.Size()}
 	table.Layout = ir.NewLayout(table.Type, ir.WithLen(table.Strides, axis, 0))
 	if !wholeAxis {
 		axis = -1
 	}
-	p := b.newPlanes(views, views[picked].Shape, axis)
+	p := b.newPlanes(views, views[picked].Shape, axis, 1)
+	if lanes := b.isa.Bytes / max(table.DType.Size(), 4); !wholeAxis && b.canStream(views[picked], views[:picked]) && inLongRows(p, lanes) {
+		p, x.streams = b.newPlanes(views, views[picked].Shape, axis, lanes), true
+	}
 	s := &compile.Step{Loop: &compile.Loop{Dims: p.shapes[0], Code: []compile.Instr{{Op: ir.Input, DType: table.DType}}}}
 	for i, v := range views {
 		s.In = append(s.In, compile.View{Layout: ir.NewLayout(ir.Type{DType: v.DType, Shape: p.shapes[0]}, slices.Clone(p.strides[i]))})
 	}
-	variants, _, err := b.variants(s, p.shapes, []int{int(x.op), x.last, x.step}, x.emit)
+	params := []int{int(x.op), x.last, x.step}
+	if x.streams {
+		params = append(params, p.strides[picked]...)
+	}
+	variants, _, err := b.variants(s, p.shapes, params, x.emit)
 	cost := 0.5
 	if x.op == ir.Gather && abs(x.last*x.step) <= cacheBytes {
 		cost = 0.3
@@ -64,6 +73,14 @@ func (b *builder) addIndexing(n *ir.Node, views []compile.View, wholeAxis bool) 
 // byRuns reports whether, with these strides, one index serves for a run of different elements.
 func byRuns(table, index []int) bool { return index[len(index)-1] == 0 && table[len(table)-1] != 0 }
 
+// inLongRows reports whether a Gather copies long rows, to a result whose planes all start in line.
+func inLongRows(p *planes, lanes int) bool {
+	out := p.strides[picked]
+	last := len(out) - 1
+	return byRuns(p.strides[indexed], p.strides[indices]) && out[last] == 1 && p.shapes[0][last] >= minSkewedRow*lanes &&
+		!slices.ContainsFunc(out[:last-1], func(stride int) bool { return stride%lanes != 0 })
+}
+
 func (x indexing) emit(e *emitter) {
 	table, index, values := e.cursors[indexed], e.cursors[indices], e.cursors[picked]
 	e.vector = len(e.shape) - 1
@@ -79,6 +96,17 @@ func (x indexing) emit(e *emitter) {
 		default:
 			e.store(at, p, e.Apply(ir.Add, e.Load(e.mem(at, p)), e.Load(e.mem(values, p))))
 		}
+	}
+	if values.streams = x.streams; x.streams {
+		e.skewed(values.strides[e.vector-1]%e.Lanes(), 4, func(shift int) ([]*cursor, func([]*point)) {
+			at := locate(&point{dim: e.vector - 1, shift: shift})
+			return []*cursor{at, values}, func(points []*point) {
+				for _, p := range points {
+					move(at, p)
+				}
+			}
+		})
+		return
 	}
 	e.nest(ir.AllAxes(e.vector).List(), e.cursors, func() {
 		if e.shape[e.vector] > 1 && byRuns(table.strides, index.strides) {
@@ -124,7 +152,7 @@ const minVectorCheck = 4
 // addCheck has a loop find how far the probe strays from Start, and looks for the element at fault only if there is one.
 func (b *builder) addCheck(s *compile.Step) error {
 	probe, n := s.In[0], s.Node
-	p := b.newPlanes(s.In, probe.Shape, -1)
+	p := b.newPlanes(s.In, probe.Shape, -1, 1)
 	start, length := int64(n.Start), uint64(n.Len)
 	passes := func(*worker) bool { return false }
 	if probe.Size() >= minVectorCheck {

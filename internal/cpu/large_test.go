@@ -172,6 +172,29 @@ func TestResultsThatOutgrowTheCache(t *testing.T) {
 	}
 }
 
+func testGatheredRows[T int16 | float32 | float64](t *testing.T, dtype ir.DType, planes, columns int) {
+	const places = 7
+	rows := 32<<20/dtype.Size()/columns/planes + 3
+	table, index := filled(planes*places*columns, func(i int) T { return T(i % 30011) }), filled(rows, func(i int) int64 { return int64(i * i % places) })
+	want := filled(planes*rows*columns, func(i int) T {
+		return table[(i/columns/rows*places+int(index[i/columns%rows]))*columns+i%columns]
+	})
+	for _, isa := range vec.Available() {
+		if isa != vec.Portable {
+			expect(t, onISA{cpu.Host, isa}, want, ir.Prim{Op: ir.Gather, Axis: 1}, arrayOf(dtype, table, planes, places, columns), arrayOf(ir.Int64, index, 1, rows, 1))
+		}
+	}
+}
+
+func TestGatheredRowsThatOutgrowTheCache(t *testing.T) {
+	testGatheredRows[int16](t, ir.Int16, 1, 777)
+	testGatheredRows[float32](t, ir.Float32, 1, 3163)
+	testGatheredRows[float32](t, ir.Float32, 3, 512)
+	testGatheredRows[float32](t, ir.Float32, 3, 515)
+	testGatheredRows[float64](t, ir.Float64, 1, 20001)
+	testGatheredRows[float64](t, ir.Float64, 1, 1<<21+1)
+}
+
 func TestNarrowResultsThatOutgrowTheCache(t *testing.T) {
 	const rows, columns = 8200, 4099
 	count := filled(rows, func(i int) int32 { return int32(i) })

@@ -37,7 +37,9 @@ func (p loopPlan) emit(e *emitter) {
 	case p.packed:
 		e.packingRows(unroll)
 	case p.skew != 0:
-		e.skewed(p.skew, unroll)
+		e.skewed(p.skew, unroll, func(int) ([]*cursor, func([]*point)) {
+			return e.cursors, func(points []*point) { e.storeAt(points, ir.AllAxes(len(e.Results)).List()) }
+		})
 	default:
 		e.inPasses(unroll)
 	}

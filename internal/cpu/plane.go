@@ -31,8 +31,8 @@ type planes struct {
 	down bool
 }
 
-// newPlanes never cuts axis, unless it is negative.
-func (b *builder) newPlanes(views []compile.View, shape []int, axis int) *planes {
+// newPlanes never cuts axis, unless it is negative. Then it cuts a plane's rows only at multiples of rows.
+func (b *builder) newPlanes(views []compile.View, shape []int, axis, rows int) *planes {
 	p := &planes{views: views}
 	// A further dim of length 1 stands in for axis if there is none, so that there are always two.
 	dims, order, whole := append(slices.Clone(shape), 1), ir.AllAxes(len(shape)).List(), ir.Axes(0)
@@ -67,7 +67,9 @@ func (b *builder) newPlanes(views []compile.View, shape []int, axis int) *planes
 		fitting := cacheBytes / 2 / views[0].DType.Size() / views[0].Shape[axis]
 		cut.grow([]int{last}, max(min(merged[last]/8, 1024, fitting), cacheLine, 8192/merged[at]))
 	} else {
-		cut.grow([]int{last - 1, last}, 8192)
+		cut.unit[last-1] = rows
+		cut.grow([]int{last - 1}, rows)
+		cut.grow([]int{last - 1, last}, 8192*rows)
 	}
 	p.grid = newGrid(merged, cut.block, nil)
 	b.grid = p.grid

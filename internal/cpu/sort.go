@@ -63,7 +63,7 @@ func (s *sorter[T]) itemAt(place int) item { return s.keyAt(place)>>placeBits<<p
 
 func (b *builder) addSort(s *compile.Step) error {
 	x, k := s.In[0], s.Node.Len
-	p, n := b.newPlanes([]compile.View{x, s.Out[0]}, x.Shape, s.Node.Axis), x.Shape[s.Node.Axis]
+	p, n := b.newPlanes([]compile.View{x, s.Out[0]}, x.Shape, s.Node.Axis, 1), x.Shape[s.Node.Axis]
 	if uint64(n) >= 1<<placeBits {
 		return fmt.Errorf("cannot sort an axis of length %d: the limit is %d", n, uint32(math.MaxUint32))
 	}
