@@ -144,7 +144,7 @@ def page_faults() -> int:
 
 
 def seconds_per_call(op: Op, args: list[Any], budget: float) -> float:
-    """Warms op up, and takes the fastest of five groups of calls, or of fewer if they are slow."""
+    """Warms op up, and takes the fastest of five groups of calls, or of as few as two if they are slow."""
 
     def group(calls: int) -> float:
         start = time.perf_counter()
@@ -161,7 +161,7 @@ def seconds_per_call(op: Op, args: list[Any], budget: float) -> float:
         group(2 * calls)
     groups: list[float] = []
     deadline = time.perf_counter() + 10 * budget
-    while len(groups) < 5 and time.perf_counter() < deadline:
+    while len(groups) < 2 or (len(groups) < 5 and time.perf_counter() < deadline):
         groups.append(group(calls) / calls)
     return min(groups)
 

@@ -126,7 +126,7 @@ func (c *benchCase) measure(budget time.Duration) timing {
 
 const maxSettling = 3 * time.Second
 
-// secondsPerCall warms f up, and takes the fastest of five groups of calls, or of fewer if they are slow.
+// secondsPerCall warms f up, and takes the fastest of five groups of calls, or of as few as two if they are slow.
 func secondsPerCall(f func(), budget time.Duration) float64 {
 	group := func(calls int) float64 {
 		start := time.Now()
@@ -144,7 +144,7 @@ func secondsPerCall(f func(), budget time.Duration) float64 {
 		}
 	}
 	var groups []float64
-	for start := time.Now(); len(groups) < 5 && time.Since(start) < 10*budget; {
+	for start := time.Now(); len(groups) < 2 || len(groups) < 5 && time.Since(start) < 10*budget; {
 		groups = append(groups, group(calls)/float64(calls))
 	}
 	return slices.Min(groups)
