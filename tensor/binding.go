@@ -171,13 +171,8 @@ type execution struct {
 }
 
 func (e *execution) reset() {
-	e.written, e.pinned, e.next = emptied(e.written), emptied(e.pinned), emptied(e.next)
-	e.refs, e.results = emptied(e.refs), emptied(e.results)
-}
-
-func emptied[T any](s []T) []T {
-	clear(s)
-	return s[:0]
+	e.written, e.pinned, e.next = ir.Emptied(e.written), ir.Emptied(e.pinned), ir.Emptied(e.next)
+	e.refs, e.results = ir.Emptied(e.refs), ir.Emptied(e.results)
 }
 
 // begin waits for its turn and pins one generation of the Vars. It

@@ -59,7 +59,7 @@ func newProgram(g *ir.Graph, d Device, in []*Tensor, spec *ir.Spec) program {
 	p.Program, err = d.Compile(g, spec)
 	must(err)
 	p.outputs, p.op = p.Outputs(), &recycle.Op{Program: p.Program}
-	if d == CPU {
+	if d == CPU && !spec.Step {
 		p.op = recycle.NewOp(p.Program)
 	}
 	return p

@@ -146,7 +146,7 @@ const minSlabbed = 1 << 14
 func (c argExtreme) bySlabs(x *Tensor, first int) *Tensor {
 	rest := extent{c.axes &^ (1 << first), true}
 	slab := call(argExtreme{c.op, extent{1 << first, true}}, x.reduce(c.op, rest.axes))
-	within := call(argExtreme{c.op, rest}, apply(&ir.Prim{Op: ir.Gather, Axis: first}, x, slab))
+	within := call(argExtreme{c.op, rest}, x.gatherAlong(first, slab))
 	return c.finish(slab.Mul(rest.count(x)).Add(within))
 }
 

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/slope/slope/internal/compile"
+	"github.com/slope/slope/internal/ir"
 )
 
 // A program whose inputs outgrow the caches, as a language model's weights do, runs as fast as its threads can
@@ -192,7 +193,7 @@ func (w *worker) anticipate(j *job, index int) {
 	a.end = min(a.end, cacheBytes/2/max(len(a.starts), 1))
 }
 
-func (a *lookahead) forget() { *a = lookahead{starts: emptied(a.starts)} }
+func (a *lookahead) forget() { *a = lookahead{starts: ir.Emptied(a.starts)} }
 
 func (a *lookahead) pending() bool { return a.done < a.end }
 

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/slope/slope/internal/compile"
+	"github.com/slope/slope/internal/ir"
 	"github.com/slope/slope/internal/vec"
 )
 
@@ -82,7 +83,7 @@ type panelPlace struct {
 
 func (s *panelStore) reset(room panelRoom) {
 	s.memory.atLeast(room.bytes)
-	s.tags = slices.Grow(emptied(s.tags), room.slots)[:room.slots]
+	s.tags = slices.Grow(ir.Emptied(s.tags), room.slots)[:room.slots]
 }
 
 // panel returns the address of a task's panel, which pack copies from the given address unless w has it already.
@@ -112,11 +113,6 @@ func (g *growing) atLeast(bytes int) unsafe.Pointer {
 		g.start, g.bytes = allocate(bytes), bytes
 	}
 	return g.start
-}
-
-func emptied[T any](s []T) []T {
-	clear(s)
-	return s[:0]
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -136,3 +136,9 @@ func GCD(a, b int) int {
 	}
 	return a
 }
+
+// Emptied returns s with no elements, for reuse. What it held is no longer reachable through it.
+func Emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}

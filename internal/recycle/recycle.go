@@ -68,10 +68,7 @@ func (c *call) end() {
 	for _, l := range c.pinned {
 		l.unpin()
 	}
-	clear(c.in)
-	clear(c.memory)
-	clear(c.pinned)
-	c.in, c.memory, c.pinned = c.in[:0], c.memory[:0], c.pinned[:0]
+	c.in, c.memory, c.pinned = ir.Emptied(c.in), ir.Emptied(c.memory), ir.Emptied(c.pinned)
 	calls.Put(c)
 }
 
