@@ -35,9 +35,10 @@ var memory = pool.Pool{MinBudget: 16 << 20, MaxBudget: 256 << 20, Free: release,
 // Recycler runs eager ops.
 var Recycler = &recycle.Recycler{Device: Host, Pool: &memory, Check: checkLimit}
 
-// Trim gives the blocks that are waiting for reuse back to the system.
+// Trim gives the blocks that are waiting for reuse, and the headroom, back to the system.
 func Trim() {
 	Recycler.Flush()
+	headroom.Trim()
 	memory.Trim()
 }
 

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 )
 
@@ -14,6 +15,7 @@ type Headroom struct {
 	bytes    atomic.Int64 // since the last collection, estimated
 	watching atomic.Bool
 	held     atomic.Pointer[[headroomBytes]byte]
+	mu       sync.Mutex // keeps a look that is under way from undoing Trim
 }
 
 const (
@@ -31,9 +33,19 @@ func (h *Headroom) Count(bytes int) {
 	}
 }
 
+// Trim lets go of the block until small buffers are busy again.
+func (h *Headroom) Trim() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.bytes.Store(0)
+	h.held.Store(nil)
+}
+
 // watch looks at the next collection, which follows so many quiet ones.
 func (h *Headroom) watch(quiet int) {
 	AfterCollection(func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
 		switch {
 		case h.bytes.Swap(0) >= busyBytes:
 			if h.held.Load() == nil {
